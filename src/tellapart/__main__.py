@@ -1,0 +1,3 @@
+from tellapart.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Errors, threads, progress, the device, the cache, and running and building ONNX graphs."""

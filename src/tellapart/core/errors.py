@@ -1,0 +1,25 @@
+"""Errors whose message is written for the user: it names the input, the cause and the way out."""
+
+
+class TellapartError(ValueError):
+    """Unusable input or wrong usage. The command prints the message and exits with 2."""
+
+
+class ImageError(TellapartError):
+    """One image cannot be read. A run lists it and goes on."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name = name
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.name}: {self.reason}"
+
+
+class WeightsUnavailableError(TellapartError):
+    """A backbone's weights are neither on this machine nor downloadable."""
+
+
+class ModelFileError(TellapartError):
+    """A model file is damaged, foreign or from a newer release."""

@@ -1,0 +1,1 @@
+"""Folds, measures, intervals, calibration and decisions."""

@@ -1,0 +1,1 @@
+"""From images to vectors: backbones, pooling and hand-designed features."""

@@ -1,0 +1,1 @@
+"""A fitted classifier: prediction, the file format and the ONNX form."""

@@ -1,0 +1,1 @@
+"""Choosing, fitting and scoring a classifier for a data set."""
