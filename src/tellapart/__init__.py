@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from tellapart.data.conversion import read_image
     from tellapart.data.images import Images
     from tellapart.data.layouts import read_dataset
-    from tellapart.model.model import Model, load
+    from tellapart.model.archive import load
+    from tellapart.model.model import Model
     from tellapart.search.estimator import ImageClassifier
 
 __all__ = [
@@ -29,7 +30,7 @@ _HOMES = {
     "Images": "data.images",
     "Model": "model.model",
     "TellapartError": "core.errors",
-    "load": "model.model",
+    "load": "model.archive",
     "read_dataset": "data.layouts",
     "read_image": "data.conversion",
 }

@@ -16,7 +16,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from tellapart.core.files import replace_atomically
+from tellapart.core.files import write_atomically
 from tellapart.core.progress import SILENT, Progress
 from tellapart.core.settings import cache_folder, cache_limit
 
@@ -37,8 +37,7 @@ def read_entry(path: Path) -> bytes | None:
 
 def write_entry(path: Path, payload: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replace_atomically(path, durable=False) as file:
-        file.write(_checksum(path, payload) + payload)
+    write_atomically({path: _checksum(path, payload) + payload}, durable=False)
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

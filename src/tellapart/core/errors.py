@@ -16,6 +16,10 @@ class ImageError(TellapartError):
     def __str__(self) -> str:
         return f"Cannot read {self.name}: {self.reason}"
 
+    def detached(self) -> "ImageError":
+        """Return a copy to keep as a result: a traceback would keep the file's bytes alive."""
+        return ImageError(self.name, self.reason)
+
 
 class WeightsUnavailableError(TellapartError):
     """A backbone's weights are neither on this machine nor downloadable."""

@@ -1,26 +1,37 @@
-"""Writing a file so that a reader finds the old one or the new one, never a part."""
+"""Writing files so that a reader finds the old ones or the new ones, never a part."""
 
+import json
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 
-@contextmanager
-def replace_atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of ``path`` once the block has ended without error.
+def json_bytes(value: object, *, indent: int | None = 2) -> bytes:
+    """Return JSON in UTF-8. A file name that is not valid text keeps its bytes as escapes."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, allow_nan=False)
+    return f"{text}\n".encode(errors="backslashreplace")
 
-    ``durable`` waits for the disk, so that the file also survives a power cut.
+
+def write_atomically(files: Mapping[Path, bytes], *, durable: bool = True) -> None:
+    """Write all of ``files`` under other names, and only then move them into place, in order.
+
+    ``durable`` waits for the disk, so that they also survive a power cut.
     """
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    partials = {path: path.with_name(f".{secrets.token_hex(8)}.partial") for path in files}
     try:
-        with partial.open("xb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
+        for path, partial in partials.items():
+            try:
+                with partial.open("xb") as file:
+                    file.write(files[path])
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+            except OSError as error:
+                error.filename = str(path)
+                raise
+        for path, partial in partials.items():
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,77 @@
+"""The folder that a job writes its results to."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tellapart.core.errors import TellapartError
+from tellapart.core.files import write_atomically
+from tellapart.model.model import MODEL_NAME
+
+REPORT_NAME, SUMMARY_NAME = "report.html", "summary.json"
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    overwrite: bool
+
+    def check_is_free(self) -> None:
+        for name in (MODEL_NAME, REPORT_NAME, SUMMARY_NAME):
+            if not self.overwrite and (self.folder / name).exists():
+                raise TellapartError(
+                    f"{self.folder} already holds results ({name}). Choose another folder with -o, "
+                    "or add --overwrite to replace them."
+                )
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        self.check_is_free()  # Another run may have finished into this folder meanwhile.
+        self.folder.mkdir(exist_ok=True)
+        paths = {self.folder / name: content for name, content in files.items()}
+        for path in paths:
+            path.parent.mkdir(exist_ok=True)
+        write_atomically(paths)
+
+
+@contextmanager
+def claim_output(chosen: Path | None, data: Path, *, overwrite: bool) -> Iterator[Output]:
+    """Yield a folder that is known to be writable before the work starts.
+
+    Without a choice it is a new one named after the data, in the working folder or, if that is the
+    data itself, beside it.
+    """
+    source = data.resolve()
+    if chosen is None:
+        parent = source.parent if Path.cwd().resolve().is_relative_to(source) else Path()
+        base = parent / f"{source.name if source.is_dir() else source.stem}-run"
+        output, is_new = Output(base if overwrite else _new_folder(base), overwrite), not overwrite
+    elif source.is_dir() and chosen.resolve().is_relative_to(source):
+        raise TellapartError(
+            f"{chosen} lies inside the images, where nothing is written. Choose another folder."
+        )
+    elif os.path.lexists(chosen) and not chosen.is_dir():
+        raise TellapartError(f"{chosen} is a file. Give -o the name of a folder.")
+    else:
+        output, is_new = Output(chosen, overwrite), not chosen.exists()
+    output.check_is_free()
+    output.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        tempfile.TemporaryFile(dir=output.folder).close()
+        yield output
+    finally:
+        if is_new:
+            with suppress(OSError):
+                output.folder.rmdir()  # Succeeds only if the job wrote nothing.
+
+
+def _new_folder(base: Path) -> Path:
+    for number in count(1):
+        folder = base.with_name(f"{base.name}-{number}") if number > 1 else base
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder

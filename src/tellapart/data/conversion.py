@@ -1,0 +1,132 @@
+"""The step that turns any image into 8-bit RGB of the size that a model reads."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from tellapart.core.arrays import Array, Pixels
+from tellapart.core.errors import ImageError, TellapartError
+from tellapart.data.depth import Range, assumed_range, own_range, to_8_bit
+from tellapart.data.source import Content
+
+if TYPE_CHECKING:
+    from tellapart.core.graph_builder import GraphBuilder
+
+Bands = tuple[int, ...]
+
+MIN_SIZE, MAX_SIZE = 32, 1024
+VERSION = 1
+"""Part of every feature's cache key: raise it when a change here alters any pixel."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Squash the whole frame to a square, with no crop. Training and prediction share this step.
+
+    Parameters
+    ----------
+    size : int
+        Side of the result, in pixels.
+    value_range : (float, float), optional
+        The values that become black and white in images deeper than 8 bits.
+    bands : tuple of int, optional
+        One band to show as grey, or three to show as red, green and blue, counted from 1.
+    """
+
+    size: int
+    value_range: Range | None = None
+    bands: Bands | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.size, int) or not MIN_SIZE <= self.size <= MAX_SIZE:
+            raise TellapartError(
+                f"The size must be a whole number from {MIN_SIZE} to {MAX_SIZE}, not {self.size!r}."
+            )
+        check_bands(self.bands)
+
+    def __call__(self, content: Content) -> Pixels:
+        """Return size × size × 3 pixels."""
+        # The JPEG decoder shrinks crudely, so the last factor of 1.5 is left to the resize.
+        picture = self.picture(content, least_side=self.size * 3 // 2)
+        square = picture.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=3)
+        return np.asarray(square.convert("RGB"))
+
+    def add_to(self, builder: "GraphBuilder", image: str) -> str:
+        """Add the resize, for an image that is 8-bit RGB already, and return its result."""
+        op = builder.op
+        planes = builder.cast(
+            op("Unsqueeze", op("Transpose", image, perm=[2, 0, 1]), [0]), np.float32
+        )
+        # As in Pillow: the width first, then the height, with whole grey levels after each.
+        for axis in (3, 2):
+            side = op("Shape", planes, start=2, end=3) if axis == 3 else [self.size]
+            shape = op("Concat", [1, 3], side, [self.size], axis=0)
+            planes = op(
+                "Resize",
+                planes,
+                "",
+                "",
+                shape,
+                mode="cubic",
+                cubic_coeff_a=-0.5,
+                antialias=1,
+                exclude_outside=1,
+            )
+            planes = op("Clip", op("Floor", op("Add", planes, 0.5)), 0.0, 255.0)
+        return builder.cast(op("Transpose", op("Squeeze", planes, [0]), perm=[1, 2, 0]), np.uint8)
+
+    def picture(self, content: Content, *, least_side: int) -> Image.Image:
+        """Return the image in 8 bits and its own proportions."""
+        pixels = read_bands(content, self.bands, least_side=least_side)
+        if pixels.dtype != np.uint8:
+            pixels = to_8_bit(pixels, self.value_range or assumed_range(pixels))
+        return _as_picture(pixels)
+
+
+def check_bands(bands: Bands | None) -> None:
+    if bands is not None and (
+        len(bands) not in (1, 3) or not all(isinstance(band, int) and band > 0 for band in bands)
+    ):
+        raise TellapartError(f"Give one band or three, counted from 1, not {bands!r}.")
+
+
+def read_bands(content: Content, bands: Bands | None, *, least_side: int = 0) -> Array:
+    """Decode an image to one channel or three, in its own depth."""
+    pixels = content.decode(least_side=least_side, as_bands=bands is not None)
+    count = pixels.shape[2]
+    if bands is None:
+        if count not in (1, 3):
+            raise ImageError(
+                content.name,
+                f"it has {count} bands; train with --bands to choose one or three of them, "
+                "such as --bands 1 or --bands 3,2,1",
+            )
+        return pixels
+    if max(bands) > count:
+        raise ImageError(content.name, f"band {max(bands)} is asked for, and it has only {count}")
+    return pixels[:, :, [band - 1 for band in bands]]
+
+
+def _as_picture(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+
+
+def read_image(path: str | os.PathLike[str], *, bands: Bands | None = None) -> Image.Image:
+    """Return the 8-bit RGB picture that a viewer shows for a file.
+
+    That is the first frame, upright, in sRGB and on white. Deeper data is stretched to its own
+    darkest and brightest values.
+
+    Raises
+    ------
+    TellapartError
+        If the file cannot be read; the message names the file and the cause.
+    """
+    check_bands(bands)
+    pixels = read_bands(Content.of(path, os.fspath(path)), bands)
+    if pixels.dtype != np.uint8:
+        pixels = to_8_bit(pixels, own_range(pixels))
+    return _as_picture(pixels).convert("RGB")

@@ -1,0 +1,204 @@
+"""Reading a table of paths and labels."""
+
+import csv
+import io
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from tellapart.core.errors import TellapartError
+from tellapart.data.dataset import Dataset, Row, Skipped
+from tellapart.data.formats import has_picture_suffix
+from tellapart.data.names import composed, folded, natural_key, some, split_role
+from tellapart.data.spreadsheet import unguard
+from tellapart.data.walk import find_images, is_image, list_folder
+
+# Headings without case, spaces and punctuation. The first found in each list is used.
+_HEADINGS = {
+    "path": "path filepath imagepath imgpath filename file imagefile imagename image img imageid id",
+    "label": "label labels class classname category target",
+    "split": "split",
+    "group": "group groups",
+}
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50
+
+Cells = dict[str, str]
+_Index = dict[tuple[str, ...], set[Path]]
+
+
+def read_table(table: Path) -> Dataset:
+    """Read a table whose paths start from its own folder, and join it to the files by path."""
+    files = _Files(table.parent)
+    rows: dict[Row, None] = {}
+    skipped = []
+    listed = set()
+    for line, cells in _records(table):
+        labels = tuple(filter(None, (unguard(part.strip()) for part in cells["label"].split("|"))))
+        path = files.find(cells["path"], f"{table}, line {line}") if cells["path"] else None
+        if path is None:
+            reason = f"line {line} of {table.name} names no file that exists"
+            skipped.append(Skipped(cells["path"], reason))
+            continue
+        listed.add(path)
+        if not labels:
+            skipped.append(Skipped(files.name(path), f"line {line} of {table.name} has no label"))
+            continue
+        split = _split(cells.get("split"), f"{table}, line {line}")
+        row = Row(path, files.name(path), labels, split, cells.get("group") or None)
+        rows[row] = None  # A row typed twice is still one image.
+    if not rows:
+        example = f" For example, {skipped[0].reason}: {skipped[0].path}." if skipped else ""
+        raise TellapartError(
+            f"No row of {table} has both a label and an image; paths start from the table's own "
+            f"folder.{example}"
+        )
+    skipped += [
+        Skipped(files.name(path), f"{table.name} has no row for it")
+        for path in files.beside(listed)
+        if path not in listed
+    ]
+    ordered = _one_spelling_per_group(sorted(rows, key=lambda row: natural_key(row.name)))
+    counts = Counter(label for row in ordered for label in row.labels)
+    commonest = {
+        folded(name) if len(name) > 2 else name: name for name, _ in reversed(counts.most_common())
+    }
+    return Dataset(ordered, skipped).spelled_like(commonest.values())
+
+
+def _one_spelling_per_group(rows: list[Row]) -> list[Row]:
+    first: dict[str, str] = {}
+    return [
+        row._replace(group=row.group and first.setdefault(folded(row.group), row.group))
+        for row in rows
+    ]
+
+
+def _split(cell: str | None, place: str) -> str:
+    role = "train" if cell is None else split_role(cell)
+    if role is None:
+        raise TellapartError(f"{place}: the split is {cell!r}; it must be train, val or test.")
+    return role
+
+
+def _records(table: Path) -> Iterator[tuple[int, Cells]]:
+    """Yield the line number and the known cells of each row below the header."""
+    try:
+        text = table.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise TellapartError(f"{table} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    separator, header_line, header = _find_header(text, table)
+    columns = _columns(header)
+    for role, column in columns.items():
+        if header.count(header[column]) > 1:
+            raise TellapartError(f"{table} has two {role} columns. Remove or rename one.")
+    for line, cells in _lines(text, separator, table):
+        if line <= header_line or [_heading(cell) for cell in cells] == header:
+            continue
+        if any(cells[len(header) :]):
+            raise TellapartError(
+                f"{table}, line {line}: more cells than the header has columns. Put a name that "
+                f"contains {separator!r} in double quotes."
+            )
+        cells += [""] * (len(header) - len(cells))
+        record = {role: cells[column] for role, column in columns.items()}
+        if any("\n" in cell for cell in record.values()):
+            raise TellapartError(f"{table}, line {line}: a quote is left open.")
+        yield line, record
+
+
+def _lines(text: str, separator: str, table: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cells := [composed(cell.strip()) for cell in cells]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise TellapartError(f"{table}, line {line}: {error}. Is a quote left open?") from None
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.casefold())
+
+
+def _columns(header: list[str]) -> dict[str, int]:
+    return {
+        role: header.index(found[0])
+        for role, names in _HEADINGS.items()
+        if (found := [name for name in names.split() if name in header])
+    }
+
+
+def _find_header(text: str, table: Path) -> tuple[str, int, list[str]]:
+    """Return the separator, the header's line and its headings."""
+    for separator in _SEPARATORS:
+        for line, cells in islice(_lines(text, separator, table), _TITLE_LINES):
+            header = [_heading(cell) for cell in cells]
+            if {"path", "label"} <= _columns(header).keys():
+                return separator, line, header
+    for separator in _SEPARATORS:
+        _, cells = next(_lines(text, separator, table), (0, [""]))
+        if len(cells) == 2 and has_picture_suffix(cells[0]):
+            return separator, 0, ["path", "label"]
+    raise TellapartError(
+        f"{table} has no header with a path and a label column; it starts with "
+        f"{text.strip().partition(chr(10))[0][:80]!r}. Name the two columns 'path' and 'label'."
+    )
+
+
+class _Files:
+    """Finds the file that a cell means, as people write paths."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = Path(os.path.normpath(folder.absolute()))
+
+    def name(self, path: Path) -> str:
+        inside = path.is_relative_to(self._folder)
+        return (path.relative_to(self._folder) if inside else path).as_posix()
+
+    def find(self, cell: str, place: str) -> Path | None:
+        """Try the path as written, then as the end of a path, in any case and without its suffix."""
+        written = cell.replace("\\", "/")
+        path = Path(os.path.normpath(self._folder / written))
+        if os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on an overlong name)
+            return path
+        wanted = PurePosixPath(folded(written)).parts
+        whole, endings = self._index
+        matches = whole.get(wanted) or endings.get(wanted, set())
+        if not matches and re.match(r"([A-Za-z]:)?/", written):  # From another computer.
+            tails = (wanted[start:] for start in range(len(wanted)))
+            matches = next((whole[tail] for tail in tails if tail in whole), set())
+        if len(matches) > 1:
+            raise TellapartError(
+                f"{place}: {cell} could be {some(sorted(map(self.name, matches)), 3)}. "
+                "Write the whole path."
+            )
+        return next(iter(matches), None)
+
+    def beside(self, listed: set[Path]) -> list[Path]:
+        """Return the images in the folders that the table draws on."""
+        parents = {path.parent for path in listed}
+        inside = [parent for parent in parents if parent.is_relative_to(self._folder)]
+        found = list(find_images(Path(os.path.commonpath(inside)))) if inside else []
+        for parent in sorted(parents.difference(inside)):
+            found += filter(is_image, list_folder(parent)[1])
+        return found
+
+    @cached_property
+    def _index(self) -> tuple[_Index, _Index]:
+        """The images by their whole path below the folder, and by each shorter ending of it."""
+        whole: _Index = defaultdict(set)
+        endings: _Index = defaultdict(set)
+        for file in find_images(self._folder):
+            name = PurePosixPath(folded(self.name(file)))
+            for parts in (name.parts, name.with_suffix("").parts):
+                whole[parts].add(file)
+                for start in range(1, len(parts)):
+                    endings[parts[start:]].add(file)
+        return whole, endings

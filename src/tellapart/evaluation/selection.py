@@ -1,0 +1,62 @@
+"""Averaging candidates by their held-out loss, and correcting the score for having done so."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tellapart.core.arrays import Floats, Ints
+
+_SHARPNESS = 20.0
+_RESAMPLES = 200
+_SCORES_AT_ONCE = 4_000_000
+
+
+def squared_errors(scores: Floats, truth: Ints) -> Floats:
+    """Return (candidates, n) distances from scores (candidates, n, classes) to the indicators."""
+    own = scores[:, np.arange(len(truth)), truth]
+    return np.maximum(np.einsum("mnc,mnc->mn", scores, scores, dtype=np.float64) - 2 * own + 1, 0)
+
+
+def blend_weights(losses: Floats) -> Floats:
+    """Weigh the candidates on the last axis: each 5% more loss than the best costs a factor e."""
+    best = losses.min(axis=-1, keepdims=True)
+    weights = np.exp(-_SHARPNESS * (losses - best) / np.maximum(best, 1e-12))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def chance_of_being_right(
+    scores: Floats,
+    losses: Floats,
+    truth: Ints,
+    groups: Ints,
+    decide: Callable[[Floats], Ints],
+    rng: np.random.Generator,
+) -> Floats:
+    """Return, for each row, how often it is right when it had no say in the candidates' weights.
+
+    This is bootstrap bias-corrected cross-validation (Tsamardinos et al., Machine Learning 2018):
+    resample the groups, weigh the candidates on the resample, and score on the groups left out.
+    The mean of the result is the accuracy without the optimism of selection.
+
+    ``scores`` is (candidates, n, classes), and ``losses`` (candidates, n).
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    count = groups.max() + 1
+    group_losses = np.stack([np.bincount(groups, row) for row in losses], axis=1)
+    is_left_out = np.empty((_RESAMPLES, count), bool)
+    weights = np.empty((_RESAMPLES, len(scores)), np.float32)
+    for resample in range(_RESAMPLES):
+        draws = np.bincount(rng.integers(count, size=count), minlength=count)
+        # A lone group can never be left out; it gets the even weights that no rows would give.
+        draws *= count > 1
+        is_left_out[resample] = draws == 0
+        weights[resample] = blend_weights(draws @ group_losses)
+
+    chances = np.empty(len(truth))
+    step = max(1, _SCORES_AT_ONCE // (_RESAMPLES * scores.shape[2]))
+    for start in range(0, len(truth), step):
+        rows = slice(start, start + step)
+        right = decide(np.tensordot(weights, scores[:, rows], axes=1)) == truth[rows]
+        counted = is_left_out[:, groups[rows]]
+        chances[rows] = (right & counted).sum(axis=0) / counted.sum(axis=0)
+    return chances

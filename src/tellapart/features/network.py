@@ -1,0 +1,131 @@
+"""A timm backbone with its pooling, in PyTorch: what a GPU runs, and what is exported for a CPU.
+
+Three depths are read: the ends of each third of a transformer (blocks 4, 8 and 12 of
+DINOv2-small), or the last three stages of a network that shrinks its maps. Each depth gives the
+views ``class`` (the class token, where there is one), ``mean`` and ``max`` (over all patch tokens)
+and ``grid`` (the mean in each cell of a 4 × 4 grid, or 2 × 2 for very wide maps).
+"""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor, nn
+
+from tellapart.core.arrays import Floats, Pixels
+from tellapart.core.errors import TellapartError
+from tellapart.features.pooling import mean_pooling_matrix
+from tellapart.features.weights import Weights
+
+DEPTHS = ("early", "middle", "late")
+GPU_BATCH = 64
+_WIDEST_FOR_FINE_GRID = 768
+
+
+class ViewNetwork(nn.Module):
+    """Maps 8-bit pixels, (size, size, 3) or a batch of those, to one vector per view."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, weights: Weights, size: int) -> None:
+        super().__init__()
+        self.backbone = _load(weights, size)
+        self.size = size
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(weights.config[name]).view(1, 3, 1, 1))
+        stages = self.backbone.feature_info
+        count = len(stages)
+        is_isotropic = len({stages[index]["reduction"] for index in range(count)}) == 1
+        ends = (
+            [count * third // 3 for third in (1, 2, 3)]
+            if is_isotropic
+            else range(count - 2, count + 1)
+        )
+        self._options = {
+            "indices": [end - 1 for end in ends],
+            "norm": True,
+            "intermediates_only": True,
+        }
+        accepted = inspect.signature(self.backbone.forward_intermediates).parameters
+        if "return_prefix_tokens" in accepted and getattr(self.backbone, "num_prefix_tokens", 0):
+            self._options["return_prefix_tokens"] = True
+        self.eval().requires_grad_(False)
+        for depth, (maps, _) in self._read(torch.zeros(1, size, size, 3)).items():
+            side = 4 if maps.shape[1] <= _WIDEST_FOR_FINE_GRID else 2
+            matrix = mean_pooling_matrix((maps.shape[2], maps.shape[3]), side)
+            self.register_buffer(f"cells_{depth}", torch.from_numpy(matrix))
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        views = {}
+        for depth, (maps, prefix) in self._read(pixels.view(-1, self.size, self.size, 3)).items():
+            tokens = maps.flatten(2).transpose(1, 2)
+            if prefix is not None:
+                views[f"class_{depth}"] = prefix[:, 0]
+            views[f"mean_{depth}"] = tokens.mean(dim=1)
+            views[f"max_{depth}"] = tokens.amax(dim=1)
+            views[f"grid_{depth}"] = self.get_buffer(f"cells_{depth}") @ tokens
+        return {name: view.reshape(*pixels.shape[:-3], -1) for name, view in views.items()}
+
+    def _read(self, batch: Tensor) -> dict[str, tuple[Tensor, Tensor | None]]:
+        planes = (batch.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        found = self.backbone.forward_intermediates(planes, **self._options)
+        pairs = [item if isinstance(item, tuple) else (item, None) for item in found]
+        return dict(zip(DEPTHS, pairs, strict=True))
+
+
+class BatchRunner:
+    """Runs a `ViewNetwork` on a device, with its products in bf16."""
+
+    def __init__(self, weights: Weights, size: int, device: str) -> None:
+        self._device = torch.device(device)
+        self._network = ViewNetwork(weights, size).to(self._device)
+        self._size = size
+
+    def __call__(self, images: list[Pixels]) -> Floats:
+        """Return the joined views of up to `GPU_BATCH` images."""
+        # Kernels are picked by shape; one fixed shape gives an image one answer in any company.
+        batch = np.zeros((GPU_BATCH, self._size, self._size, 3), np.uint8)
+        np.stack(images, out=batch[: len(images)])
+        try:
+            with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16):
+                views = self._network(torch.from_numpy(batch).to(self._device))
+                joined = torch.cat([view.float() for view in views.values()], dim=1)
+                return joined[: len(images)].cpu().numpy()
+        except torch.OutOfMemoryError:
+            raise TellapartError(
+                "The GPU ran out of memory. Free some, or run again with --device cpu."
+            ) from None
+
+
+def _load(weights: Weights, size: int) -> Any:
+    config = weights.config
+    if not timm.is_model(config["architecture"]):
+        raise TellapartError(f"timm {timm.__version__} does not know {config['architecture']}.")
+    try:
+        model = timm.create_model(
+            config["architecture"],
+            pretrained=True,
+            pretrained_cfg_overlay={"file": str(weights.tensors), "custom_load": False},
+            **config["arguments"]
+            | {"num_classes": 0}
+            | ({"img_size": size} if config["fixed_size"] else {}),
+        )
+    except Exception as error:  # timm, PyTorch and safetensors each have their own.
+        raise TellapartError(
+            f"Cannot load {weights.tensors} as {config['architecture']}: {str(error)[:200]}. "
+            "If the file is damaged, delete it and fetch it again."
+        ) from error
+    if not hasattr(model, "forward_intermediates"):
+        raise TellapartError(
+            f"timm offers no inner layers of {weights.name}. Choose another backbone."
+        )
+    patch = getattr(getattr(model, "patch_embed", None), "patch_size", (1,))
+    if isinstance(patch, tuple) and size % patch[0]:
+        raise TellapartError(
+            f"{weights.name} reads patches of {patch[0]} pixels, so the size must be a multiple of "
+            f"{patch[0]}; {size} would cut off the edge of each image."
+        )
+    return model

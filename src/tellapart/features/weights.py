@@ -1,0 +1,112 @@
+"""Finding a backbone's weights, on the Hugging Face hub or in a folder, without importing PyTorch."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tellapart.core.cache import cache_key, read_entry, write_entry
+from tellapart.core.errors import TellapartError, WeightsUnavailableError
+from tellapart.core.progress import Progress
+from tellapart.core.settings import cache_folder
+
+_FILES = _CONFIG, _TENSORS = ("config.json", "model.safetensors")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A timm model's two files. ``name`` is its hub repository or, for a folder, its architecture."""
+
+    name: str
+    config: dict[str, Any]
+    tensors: Path
+
+    @cached_property
+    def digest(self) -> str:
+        with self.tensors.open("rb") as file:
+            return cache_key(hashlib.file_digest(file, "sha256").hexdigest(), self.config)
+
+
+def find_weights(backbone: str, progress: Progress) -> Weights:
+    """Return the weights for a folder, a hub repository or a timm name, downloading them once."""
+    folder = Path(backbone).expanduser()
+    is_name = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", backbone) is not None
+    # A folder that merely shares a timm name, such as a run called resnet18, is not meant.
+    if not is_name or (folder / _CONFIG).exists() or ("/" in backbone and folder.is_dir()):
+        return _from_files(None, *(folder / name for name in _FILES))
+    repository = backbone if "/" in backbone else f"timm/{_with_tag(backbone)}"
+    return _from_files(repository, *(_fetch(repository, name, progress) for name in _FILES))
+
+
+def _from_files(name: str | None, config: Path, tensors: Path) -> Weights:
+    if not (config.is_file() and tensors.is_file()):
+        raise TellapartError(
+            f"The backbone folder {config.parent} must hold {_CONFIG} and {_TENSORS}, as a timm "
+            "repository on the Hugging Face hub does."
+        )
+    try:
+        settings = json.loads(config.read_bytes())
+        return Weights(name or settings["architecture"], _timm_settings(settings), tensors)
+    except (ValueError, KeyError, TypeError):
+        raise TellapartError(
+            f"{name or config} does not describe a timm model. Choose one from the hub's timm/ "
+            "repositories, such as resnet18.a1_in1k."
+        ) from None
+
+
+def _timm_settings(config: dict[str, Any]) -> dict[str, Any]:
+    pretrained = config["pretrained_cfg"]
+    return {
+        "architecture": config["architecture"],
+        "arguments": config.get("model_args", {}),
+        "mean": pretrained["mean"],
+        "std": pretrained["std"],
+        "fixed_size": pretrained.get("fixed_input_size", False),
+    }
+
+
+def _with_tag(name: str) -> str:
+    """Complete ``resnet18`` to ``resnet18.a1_in1k``; remembered, as timm is slow to import."""
+    if "." in name:
+        return name
+    entry = cache_folder() / "backbones" / f"{cache_key(name)}.name"
+    if remembered := read_entry(entry):
+        return remembered.decode()
+    import timm
+
+    config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    if config is None or not config.tag:
+        raise TellapartError(
+            f"Unknown backbone {name!r}. Give a pretrained timm model such as resnet18, or a "
+            f"folder that holds {_CONFIG} and {_TENSORS}."
+        )
+    with suppress(OSError):
+        write_entry(entry, f"{name}.{config.tag}".encode())
+    return f"{name}.{config.tag}"
+
+
+def _fetch(repository: str, name: str, progress: Progress) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        # Asking the local cache first keeps a run off the network once the files are there.
+        if isinstance(cached := try_to_load_from_cache(repository, name), str):
+            return Path(cached)
+        progress.note(f"Downloading {name} of {repository}, once.")
+        return Path(hf_hub_download(repository, name))
+    except Exception as error:  # The hub's and its HTTP client's errors share no base class.
+        cause = getattr(error, "strerror", None) or type(error.__cause__ or error).__name__
+        addresses = "".join(
+            f"\n    https://huggingface.co/{repository}/resolve/main/{file}" for file in _FILES
+        )
+        raise WeightsUnavailableError(
+            f"The weights of {repository} are not on this machine and could not be downloaded "
+            f"({cause}). If the name is right, save these two files into one folder on a machine "
+            f"with internet access:{addresses}\nCopy the folder here and run again with "
+            "--backbone FOLDER. Or use --backbone none, which needs no weights and is far less "
+            "accurate."
+        ) from error

@@ -1,0 +1,30 @@
+"""A whole model as one ONNX graph, assembled from the ONNX form of each step."""
+
+import json
+
+import numpy as np
+
+from tellapart.core.graph import Graph
+from tellapart.core.graph_builder import GraphBuilder
+from tellapart.model.model import Model
+
+
+def onnx_form(model: Model) -> Graph:
+    """Return a graph from ``image``, 8-bit RGB of any size, to ``probabilities`` and ``label``."""
+    builder = GraphBuilder("image", np.uint8, ["height", "width", 3])
+    op = builder.op
+    scores = []
+    for member in model.members:
+        pixels = member.extractor.conversion.add_to(builder, "image")
+        views = [
+            view for graph in member.extractor.graphs for view in builder.inline(graph, pixels)
+        ]
+        scores.append(
+            op("Mul", member.head.add_to(builder, op("Concat", *views, axis=0)), member.weight)
+        )
+    probabilities = model.calibration.add_to(builder, op("Sum", *scores))
+    return builder.finish(
+        {"classes": json.dumps(model.classes)},
+        probabilities=(probabilities, np.float32, [len(model.classes)]),
+        label=(model.decision.add_to(builder, probabilities), np.int64, []),
+    )

@@ -1,0 +1,56 @@
+"""The candidates of the default classifier: mixes of views, each at several penalties."""
+
+from collections.abc import Collection
+
+Mix = dict[str, float]
+
+PENALTIES = (0.01, 0.05, 0.25, 1.25)
+"""On the summed squared error, with features scaled to a mean squared length of 1."""
+
+_DEPTHS = ("early", "middle", "late")
+
+
+def _each_depth(*kinds: str) -> Mix:
+    return {f"{kind}_{depth}": 1 for kind in kinds for depth in _DEPTHS}
+
+
+# Late layers say what is shown, earlier ones what it is made of, and grids where it lies.
+_WITH_BACKBONE: dict[str, Mix] = {
+    "all views": _each_depth("class", "mean", "max", "grid") | {"hog": 1},
+    "late layer": {"class_late": 2, "mean_late": 1, "max_late": 1, "grid_late": 1},
+    "object": {"class_late": 4, "class_middle": 1}
+    | dict.fromkeys(["mean_middle", "mean_late", "max_middle", "max_late"], 1),
+    "whole image": _each_depth("class", "mean", "max"),
+    "strongest patches": _each_depth("max") | {"class_late": 1},
+    "layout": _each_depth("grid"),
+    "layout and edges": {"grid_early": 1, "grid_middle": 2, "grid_late": 1, "hog": 2},
+    "object and layout": {
+        "class_late": 1,
+        "grid_middle": 2,
+        "grid_late": 1,
+        "max_middle": 1,
+        "hog": 1,
+    },
+    "texture": {"grid_middle": 1}
+    | {f"{kind}_{depth}": 1 for kind in ("class", "mean", "max") for depth in _DEPTHS[:2]},
+}
+_WITHOUT: dict[str, Mix] = {
+    "edges": {"hog": 1},
+    "pixels": {"pixels": 1},
+    "edges and pixels": {"hog": 1, "pixels": 1},
+}
+
+
+def mixes_for(views: Collection[str]) -> dict[str, Mix]:
+    """Return the mixes by name, each with shares that sum to 1.
+
+    Where a backbone has no class token, the mean of its tokens stands in.
+    """
+    mixes = {}
+    for name, parts in (_WITHOUT if "pixels" in views else _WITH_BACKBONE).items():
+        mix: Mix = {}
+        for view, part in parts.items():
+            present = view if view in views else view.replace("class", "mean")
+            mix[present] = mix.get(present, 0) + part / sum(parts.values())
+        mixes[name] = mix
+    return mixes

@@ -1,0 +1,160 @@
+"""The default classifier: frozen views of each image, and an average of ridge heads on them."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tellapart.classifiers.head import LinearHead
+from tellapart.core.arrays import Floats, Ints
+from tellapart.core.cache import FeatureCache, cache_key
+from tellapart.core.errors import TellapartError
+from tellapart.core.threads import batched
+from tellapart.data.folders import WAYS_TO_LABEL
+from tellapart.evaluation.folds import FoldPlan
+from tellapart.features.extractor import Extractor
+from tellapart.search.heads import Blend, MixSearch, Projection, fit_reduced
+from tellapart.search.ledger import Entry, Ledger, groups_of, images_of
+
+MOST_FOR_DUAL = 3000
+"""Beyond this many images, the mix is chosen on a sample and fitted to all in the primal form."""
+REDUCED_WIDTH = 2048
+_PROJECTED_AT_ONCE = 256
+
+
+class Labelled(NamedTuple):
+    """Readable training images with their classes, class numbers and folds."""
+
+    entries: list[Entry]
+    classes: list[str]
+    truth: Ints
+    plan: FoldPlan
+
+
+def check_two_classes(entries: Sequence[Entry], ledger: Ledger) -> None:
+    classes = {entry.label for entry in entries}
+    if len(classes) < 2:
+        found = f"only the class {classes.pop()}" if classes else "no usable training image"
+        cause = (
+            " The first skipped file is {}: {}.".format(*ledger.skipped[0])
+            if ledger.skipped
+            else ""
+        )
+        raise TellapartError(
+            f"Labels are missing: telling apart takes two classes or more, and there is {found}."
+            f"{cause} {WAYS_TO_LABEL}"
+        )
+
+
+@dataclass(frozen=True)
+class DefaultFit:
+    """One fit of the default classifier. ``order`` is the sort key for the class names."""
+
+    extractor: Extractor
+    cache: FeatureCache
+    ledger: Ledger
+    rng: np.random.Generator
+    order: Callable[[str], Any]
+
+    def __call__(self, entries: list[Entry]) -> tuple[Labelled, LinearHead, Blend]:
+        sample = self._sample(entries)
+        is_whole = len(sample) == len(entries)
+        title = "Reading images" if is_whole else "Reading a sample"
+        readable = list(self._views(sample, self.cache, title))
+        part = self._label([entry for entry, _ in readable])
+        features = np.stack([vector for _, vector in readable])
+        del readable
+        search = MixSearch(
+            features,
+            self.extractor.views,
+            part.truth,
+            len(part.classes),
+            part.plan,
+            self.rng,
+            self.ledger.progress,
+        )
+        if is_whole:
+            return part, search.head(), search.blend
+
+        projection, first = search.projection(REDUCED_WIDTH), search.blend
+        del search
+        sampled = {id(entry) for entry in sample}
+        rest = [entry for entry in entries if id(entry) not in sampled]
+        reduced = np.empty((len(entries), projection.matrix.shape[1]), np.float16)
+        reduced[: len(features)] = projection(features)
+        kept = list(part.entries)
+        for entry, vector in self._reduced(rest, projection):
+            reduced[len(kept)] = vector
+            kept.append(entry)
+        whole = self._label(kept)
+        head, second = fit_reduced(
+            reduced[: len(kept)], projection, whole.truth, whole.plan, self.rng
+        )
+        # The sample's rows also chose the mix, so what that gained them is taken off as well.
+        discount = max(0.0, 1 - first.optimism / max(second.corrected.sum(), 1))
+        candidates = [candidate._replace(weight=0.0) for candidate in first.candidates]
+        return (
+            whole,
+            head,
+            replace(
+                second,
+                candidates=candidates + second.candidates,
+                corrected=second.corrected * discount,
+            ),
+        )
+
+    def _label(self, entries: list[Entry]) -> Labelled:
+        check_two_classes(entries, self.ledger)
+        classes = sorted({entry.label for entry in entries}, key=self.order)
+        numbers = {name: number for number, name in enumerate(classes)}
+        truth = np.array([numbers[entry.label] for entry in entries])
+        is_validation = np.array([entry.row.split == "val" for entry in entries])
+        return Labelled(
+            entries, classes, truth, FoldPlan.of(truth, groups_of(entries), is_validation)
+        )
+
+    def _sample(self, entries: list[Entry]) -> list[Entry]:
+        """Return all entries or, of too many, a draw that takes from every class in turn.
+
+        The draw goes by content, so that a rerun, even with more images, finds most of it cached.
+        """
+        if len(entries) <= MOST_FOR_DUAL:
+            return entries
+        taken: dict[str, int] = {}
+        turns = []
+        for entry in sorted(entries, key=lambda entry: entry.fingerprint):
+            taken[entry.label] = taken.get(entry.label, 0) + 1
+            turns.append((taken[entry.label], entry))
+        return [entry for _, entry in sorted(turns, key=lambda turn: turn[0])[:MOST_FOR_DUAL]]
+
+    def _views(
+        self, entries: list[Entry], cache: FeatureCache, title: str
+    ) -> Iterator[tuple[Entry, Floats]]:
+        vectors = self.extractor.stream(images_of(entries).named(), cache)
+        return self.ledger.keep_readable(entries, vectors, title)
+
+    def _reduced(
+        self, entries: list[Entry], projection: Projection
+    ) -> Iterator[tuple[Entry, Floats]]:
+        """Yield the projected views. A set too large for the cache stores only those."""
+        fits = 2 * self.extractor.width * (len(entries) + MOST_FOR_DUAL) <= self.cache.limit
+        digest = hashlib.sha256(projection.matrix.data).hexdigest()
+
+        def key(entry: Entry) -> str:
+            return cache_key(self.extractor.key(entry.fingerprint), digest)
+
+        missing = []
+        for entry in entries:
+            if not fits and (stored := self.cache.get(key(entry))):
+                yield entry, np.frombuffer(stored, "<f2")
+            else:
+                missing.append(entry)
+        views = self._views(missing, self.cache if fits else FeatureCache(), "Reading images")
+        for block in batched(views, _PROJECTED_AT_ONCE):
+            projected = projection(np.stack([vector for _, vector in block]))
+            for (entry, _), vector in zip(block, projected, strict=True):
+                if not fits:
+                    self.cache.put(key(entry), vector.tobytes())
+                yield entry, vector

@@ -1,0 +1,154 @@
+"""The whole job as a scikit-learn classifier."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from tellapart.core.arrays import Array, Floats
+from tellapart.core.errors import TellapartError
+from tellapart.core.progress import Progress
+from tellapart.data.dataset import Dataset, Row
+from tellapart.data.images import Images
+from tellapart.data.names import counted, some
+from tellapart.data.source import Source
+from tellapart.search.ledger import Ledger
+from tellapart.search.options import DEFAULT_BACKBONE, Options
+from tellapart.search.summary import summarise_run
+from tellapart.search.training import train
+
+
+class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Tell images apart with a frozen backbone and an average of ridge heads.
+
+    Parameters
+    ----------
+    budget : float, optional
+        Seconds that `fit` may take, one-off downloads and exports left out. Images are read at half
+        the size if need be; a budget too small even for that is refused.
+    backbone : str, path or None, default=DINOv2-small
+        A timm model, or a folder with its ``config.json`` and ``model.safetensors``. None uses HOG
+        and pixels alone, which needs no download.
+    size : int, optional
+        Side of the square to which each image is squashed; 224 unless the budget asks for less.
+    bands : sequence of int, optional
+        For images with more channels than RGB: the one or three to use, counted from 1.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    random_state : int, default=0
+        Seeds the resampling that corrects the estimate. The model does not depend on it.
+    verbose : bool, default=False
+        Print what was found, and progress bars, to standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted as scikit-learn expects.
+    estimate_ : dict or None
+        ``accuracy`` on new images with its 95% interval, ``low`` to ``high``; None if no image
+        could be held out.
+    summary_ : dict
+        What ``summary.json`` holds, per-class figures and skipped images included.
+    model_ : Model
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> model = ImageClassifier(backbone=None).fit(digits.images[:300], digits.target[:300])
+    >>> model.predict(digits.images[300:303])
+    array([7, 3, 5])
+    """
+
+    def __init__(
+        self,
+        budget: float | None = None,
+        *,
+        backbone: str | os.PathLike[str] | None = DEFAULT_BACKBONE,
+        size: int | None = None,
+        bands: Sequence[int] | None = None,
+        device: str = "auto",
+        random_state: int = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.budget = budget
+        self.backbone = backbone
+        self.size = size
+        self.bands = bands
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, images: Images | Iterable[Source], labels: ArrayLike, groups: ArrayLike | None = None
+    ) -> Self:
+        """Fit to paths, PIL images or arrays. Images of one group are held out together.
+
+        An unreadable image is skipped with a warning.
+        """
+        started = time.perf_counter()
+        options = Options.of(
+            self.backbone, self.size, self.bands, self.device, self.budget, self.random_state
+        )
+        images, labels = Images.of(images), column_or_1d(labels)
+        groups = np.full(len(images), None) if groups is None else column_or_1d(groups)
+        if not len(images) == len(labels) == len(groups):
+            given = (
+                f"{len(labels)} labels" if len(labels) != len(images) else f"{len(groups)} groups"
+            )
+            raise TellapartError(f"There are {len(images)} images and {given}; give one for each.")
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # It takes few images a class for regression.
+            check_classification_targets(labels)
+        classes = {str(label): label for label in np.unique(labels).tolist()}
+        positions = {name: position for position, name in enumerate(classes)}
+        rows = [
+            Row(source, name, (str(label),), group=None if group is None else str(group))
+            for (source, name), label, group in zip(
+                images.named(), labels.tolist(), groups.tolist(), strict=True
+            )
+        ]
+        ledger = Ledger(Progress(shown=self.verbose))
+        run = train(Dataset(rows), options, ledger, started=started, order=positions.__getitem__)
+        if ledger.skipped:
+            listed = some((f"{path} ({reason})" for path, reason in ledger.skipped), 3)
+            warnings.warn(
+                f"Skipped {counted(len(ledger.skipped), 'image')}: {listed}", stacklevel=2
+            )
+        self.model_ = replace(
+            run.model, classes=tuple(classes[name] for name in run.training.classes)
+        )
+        self.classes_ = self.model_.classes_
+        self.summary_ = summarise_run(run, ledger, time.perf_counter() - started)
+        self.estimate_ = self.summary_["estimate"]
+        return self
+
+    def predict(self, images: Images | Iterable[Source]) -> Array:
+        """Return each image's label. With uneven classes, a rare one needs less probability."""
+        check_is_fitted(self)
+        return self.model_.predict(images)
+
+    def predict_proba(self, images: Images | Iterable[Source]) -> Floats:
+        """Return calibrated probabilities of shape (n_images, n_classes)."""
+        check_is_fitted(self)
+        return self.model_.predict_proba(images)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `tellapart.load` and the command line open."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,64 @@
+"""What the user can choose about training."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from tellapart.core.errors import TellapartError
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings that `ImageClassifier` describes. ``backbone`` is None for no backbone."""
+
+    backbone: str | None = DEFAULT_BACKBONE
+    size: int | None = None
+    bands: tuple[int, ...] | None = None
+    device: str = "auto"
+    budget: float | None = None
+    seed: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        backbone: str | os.PathLike[str] | None,
+        size: int | None,
+        bands: Sequence[int] | None,
+        device: str,
+        budget: float | None,
+        seed: int,
+    ) -> "Options":
+        """Accept the settings as users give them: paths, lists, NumPy numbers and "none"."""
+        if isinstance(backbone, os.PathLike):
+            backbone = os.path.join(os.curdir, backbone)  # noqa: PTH118 (pathlib drops the "./")
+        return cls(
+            None if backbone is None or backbone.lower() == "none" else backbone,
+            _plain(size),
+            None if bands is None else tuple(map(_plain, bands)),
+            device,
+            budget,
+            seed,
+        )
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and not (
+            isinstance(self.budget, Real) and 0 < self.budget < math.inf
+        ):
+            raise TellapartError(
+                f"The budget must be a number of seconds above 0, not {self.budget!r}."
+            )
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise TellapartError(f"The seed must be a whole number from 0 up, not {self.seed!r}.")
+        if self.backbone is None and self.device not in ("auto", "cpu"):
+            raise TellapartError(
+                f"Without a backbone, nothing can run on the device {self.device}."
+            )
+
+
+def _plain(number: Any) -> Any:
+    return int(number) if isinstance(number, Integral) else number
