@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from tellapart._version import __version__
 
 if TYPE_CHECKING:
     from tellapart.core.errors import TellapartError
@@ -19,6 +19,7 @@ __all__ = [
     "Images",
     "Model",
     "TellapartError",
+    "__version__",
     "load",
     "read_dataset",
     "read_image",
@@ -43,4 +44,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return __all__

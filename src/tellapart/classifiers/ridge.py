@@ -37,7 +37,7 @@ def fit_dual(gram: Floats, targets: Floats, penalty: float, folds: list[Ints]) -
     With A = (XXᵀ + λI)⁻¹ and u = A1, the intercept turns A into B = A − uuᵀ/1ᵀu, and I − H = λB.
     Writing A = RᵀR, B is PᵀP, where P is R without its component along R1.
     """
-    # A constant added to every entry leaves B unchanged, and keeps a centred matrix well conditioned.
+    # Adding a constant to every entry leaves B as it is, and makes a centred matrix less singular.
     shifted = gram + gram.dtype.type(1)
     shifted[np.diag_indices_from(shifted)] += penalty
     lower = cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)

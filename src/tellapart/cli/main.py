@@ -1,13 +1,15 @@
 """The commands and their options. Each imports what it needs, so that ``--help`` is instant."""
 
+import logging
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tellapart import __version__
+from tellapart._version import __version__
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import printable
 from tellapart.search.options import DEFAULT_BACKBONE, Options
@@ -63,7 +65,7 @@ def _tellapart(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Tell images apart: a classifier, an honest score and one model file, from folders of images."""
+    """From folders of images to a classifier, an honest score and one model file."""
 
 
 @app.command()
@@ -151,6 +153,10 @@ def evaluate(
 def main() -> None:
     """Run the command. Trouble that the user can mend ends in one message and exit status 2."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # What a decoder has to say about a bad file reaches the user as that file's reason.
+    warnings.filterwarnings("ignore", module="PIL|pydicom")
+    for decoder in ("PIL", "imagecodecs", "tifffile"):
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
     try:
         app(prog_name="tellapart")
     except TellapartError as error:

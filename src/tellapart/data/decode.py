@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from tellapart.core.arrays import Array
 from tellapart.data import codecs
@@ -103,7 +103,7 @@ def _open(data: bytes, kind: str | None) -> Image.Image:
         picture = Image.open(io.BytesIO(data), formats=formats)
     except UnidentifiedImageError:
         raise UnreadableError(explain_unknown(data[:HEAD_BYTES])) from None
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
         raise UnreadableError(
             f"it has more pixels than the limit of {limit / 1e6:g} megapixels; "
@@ -115,7 +115,7 @@ def _open(data: bytes, kind: str | None) -> Image.Image:
 
 def _orientation(picture: Image.Image) -> int:
     with suppress(Exception):  # A damaged EXIF block can raise nearly anything.
-        return int(picture.getexif().get(Image.ExifTags.Base.Orientation, 1))
+        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
     return 1
 
 
@@ -152,7 +152,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         # Without its one-pixel cache, a transform is safe to share between threads.
         return ImageCms.buildTransform(
-            io.BytesIO(profile),  # type: ignore[arg-type]
+            io.BytesIO(profile),
             ImageCms.createProfile("sRGB"),
             mode,
             "RGB",

@@ -19,7 +19,7 @@ from tellapart.data.walk import find_images, is_image, list_folder
 
 # Headings without case, spaces and punctuation. The first found in each list is used.
 _HEADINGS = {
-    "path": "path filepath imagepath imgpath filename file imagefile imagename image img imageid id",
+    "path": "path filepath imagepath imgpath filename file imagefile imagename image imageid id",
     "label": "label labels class classname category target",
     "split": "split",
     "group": "group groups",
@@ -163,7 +163,7 @@ class _Files:
         return (path.relative_to(self._folder) if inside else path).as_posix()
 
     def find(self, cell: str, place: str) -> Path | None:
-        """Try the path as written, then as the end of a path, in any case and without its suffix."""
+        """Try the path as written, then as a path's end, in any case and without a suffix."""
         written = cell.replace("\\", "/")
         path = Path(os.path.normpath(self._folder / written))
         if os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on an overlong name)

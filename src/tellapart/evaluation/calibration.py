@@ -23,7 +23,7 @@ _UNMEASURED = (3.0, 0.0)
 
 @dataclass(frozen=True)
 class Calibration:
-    """Probabilities are softmax(sharpness·scores + offsets), for classes as common as ``priors``."""
+    """Gives softmax(sharpness·scores + offsets), for classes as common as ``priors``."""
 
     sharpness: float
     offsets: Floats

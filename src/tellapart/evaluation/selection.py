@@ -50,7 +50,7 @@ def chance_of_being_right(
         # A lone group can never be left out; it gets the even weights that no rows would give.
         draws *= count > 1
         is_left_out[resample] = draws == 0
-        weights[resample] = blend_weights(draws @ group_losses)
+        weights[resample] = blend_weights(np.dot(draws, group_losses))
 
     chances = np.empty(len(truth))
     step = max(1, _SCORES_AT_ONCE // (_RESAMPLES * scores.shape[2]))

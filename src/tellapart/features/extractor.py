@@ -1,10 +1,10 @@
 """From images to their views: the steps of a model that learn nothing, and so can be cached."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,20 +20,25 @@ from tellapart.data.conversion import Conversion
 from tellapart.data.source import Content, Source
 from tellapart.features.weights import Weights
 
+if TYPE_CHECKING:
+    from tellapart.features.network import BatchRunner
+
 _EXPORT_VERSION = 1
 """Raise it when `network` or `export` changes what a backbone's graph computes."""
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 Views = dict[str, slice]
-Runner = Callable[[list[Pixels]], Floats]
 
 
 class _Started(NamedTuple):
-    """An image that waits for the GPU, with the views that the processor has computed."""
+    """An image that is not in the cache, with the views computed so far."""
 
     key: str
     pixels: Pixels
-    others: list[Floats]
+    views: list[Floats]
+
+
+_Progressing = Floats | ImageError | _Started
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Extractor:
 
     conversion: Conversion
     graphs: tuple[Graph, ...]
-    runner: Runner | None = field(default=None, compare=False)
+    runner: "BatchRunner | None" = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[type["Extractor"], tuple[Conversion, tuple[Graph, ...]]]:
         return Extractor, (self.conversion, self.graphs)  # A copy may open where no GPU is.
@@ -76,13 +81,7 @@ class Extractor:
     ) -> Iterator[Floats | ImageError]:
         """Yield each named image's joined views, or the reason why it has none, in order."""
 
-        def finish(key: str, views: list[Floats]) -> Floats:
-            vector = np.concatenate(views).clip(-_HALF_MAX, _HALF_MAX).astype("<f2")
-            if cache is not None:
-                cache.put(key, vector.tobytes())
-            return vector
-
-        def start(image: tuple[Source, str]) -> Floats | ImageError | _Started:
+        def start(image: tuple[Source, str]) -> _Progressing:
             key = ""
             try:
                 content = Content.of(*image)
@@ -93,33 +92,31 @@ class Extractor:
                 return error.detached()
             # One image per call: int8 takes its scales from the whole input, so in a batch an
             # image's answer would depend on its neighbours.
-            views = [view for graph in self.graphs[bool(self.runner) :] for view in graph(pixels)]
-            return _Started(key, pixels, views) if self.runner else finish(key, views)
+            graphs = self.graphs[1:] if self.runner else self.graphs
+            return _Started(key, pixels, [view for graph in graphs for view in graph(pixels)])
 
-        if self.runner is None:
-            yield from parallel_map(start, images)  # type: ignore[misc]
-            return
-        from tellapart.features.network import GPU_BATCH
-
-        def run_batches(
-            runner: Runner,
-        ) -> Iterator[tuple[Floats | ImageError | _Started, Floats | None]]:
-            for batch in batched(parallel_map(start, images, ahead=4 * GPU_BATCH), GPU_BATCH):
-                waiting = [item.pixels for item in batch if isinstance(item, _Started)]
-                computed = iter(runner(waiting) if waiting else [])
-                for item in batch:
-                    yield item, next(computed) if isinstance(item, _Started) else None
-
-        def complete(
-            pair: tuple[Floats | ImageError | _Started, Floats | None],
-        ) -> Floats | ImageError:
-            item, views = pair
+        def finish(item: _Progressing) -> Floats | ImageError:
             if not isinstance(item, _Started):
                 return item
-            assert views is not None
-            return finish(item.key, [views, *item.others])
+            vector = np.concatenate(item.views).clip(-_HALF_MAX, _HALF_MAX).astype("<f2")
+            if cache is not None:
+                cache.put(item.key, vector.tobytes())
+            return vector
 
-        yield from parallel_map(complete, run_batches(self.runner), ahead=4 * GPU_BATCH)
+        if self.runner is None:
+            return parallel_map(lambda image: finish(start(image)), images)
+        ahead = 4 * self.runner.batch_size
+        started = parallel_map(start, images, ahead=ahead)
+        return parallel_map(finish, _through(self.runner, started), ahead=ahead)
+
+
+def _through(runner: "BatchRunner", items: Iterable[_Progressing]) -> Iterator[_Progressing]:
+    """Put the runner's views first among those of each image that still needs them."""
+    for batch in batched(items, runner.batch_size):
+        if waiting := [item for item in batch if isinstance(item, _Started)]:
+            for item, views in zip(waiting, runner([item.pixels for item in waiting]), strict=True):
+                item.views.insert(0, views)
+        yield from batch
 
 
 def default_extractor(
@@ -131,7 +128,9 @@ def default_extractor(
     designed = designed_graph(conversion.size, with_thumbnail=weights is None)
     if weights is None:
         return Extractor(conversion, (designed,))
-    backbone = _backbone_graph(weights, conversion.size, progress, quantise=True)
+    # A head fitted to bf16 features changes about 2% of its labels on int8 ones, and under 1% on
+    # float ones, so a GPU's model carries the float graph.
+    backbone = _backbone_graph(weights, conversion.size, progress, quantise=device == "cpu")
     runner = None
     if device != "cpu":
         from tellapart.features.network import BatchRunner

@@ -7,6 +7,9 @@ and ``grid`` (the mean in each cell of a 4 × 4 grid, or 2 × 2 for very wide ma
 """
 
 import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,7 +23,6 @@ from tellapart.features.pooling import mean_pooling_matrix
 from tellapart.features.weights import Weights
 
 DEPTHS = ("early", "middle", "late")
-GPU_BATCH = 64
 _WIDEST_FOR_FINE_GRID = 768
 
 
@@ -50,7 +52,7 @@ class ViewNetwork(nn.Module):
             "intermediates_only": True,
         }
         accepted = inspect.signature(self.backbone.forward_intermediates).parameters
-        if "return_prefix_tokens" in accepted and getattr(self.backbone, "num_prefix_tokens", 0):
+        if "return_prefix_tokens" in accepted and getattr(self.backbone, "num_prefix_tokens", None):
             self._options["return_prefix_tokens"] = True
         self.eval().requires_grad_(False)
         for depth, (maps, _) in self._read(torch.zeros(1, size, size, 3)).items():
@@ -77,27 +79,59 @@ class ViewNetwork(nn.Module):
 
 
 class BatchRunner:
-    """Runs a `ViewNetwork` on a device, with its products in bf16."""
+    """Runs a `ViewNetwork` on a device, with its products in bf16.
 
-    def __init__(self, weights: Weights, size: int, device: str) -> None:
-        self._device = torch.device(device)
-        self._network = ViewNetwork(weights, size).to(self._device)
-        self._size = size
+    Kernels are picked by shape, so every batch is padded to the same size: an image then gets
+    one answer in any company.
+    """
+
+    def __init__(self, weights: Weights, size: int, device: str, batch_size: int = 64) -> None:
+        self.batch_size = batch_size
+        self._busy = threading.Lock()
+        self._recording: torch.cuda.CUDAGraph | None = None
+        with _explaining_full_memory():
+            self._network = ViewNetwork(weights, size).to(device)
+            self._batch = torch.zeros(batch_size, size, size, 3, dtype=torch.uint8, device=device)
+            self._staged = torch.zeros_like(
+                self._batch, device="cpu", pin_memory=self._batch.is_cuda
+            )
+            self._views = self._compute()
+            if self._batch.is_cuda:
+                # Launched one by one, hundreds of kernels would each wait for the GIL behind the
+                # decoding threads. Recorded, they are one launch.
+                self._recording = torch.cuda.CUDAGraph()
+                with (
+                    torch.cuda.device(device),
+                    torch.cuda.graph(self._recording, stream=torch.cuda.Stream()),
+                ):
+                    self._views = self._compute()
 
     def __call__(self, images: list[Pixels]) -> Floats:
-        """Return the joined views of up to `GPU_BATCH` images."""
-        # Kernels are picked by shape; one fixed shape gives an image one answer in any company.
-        batch = np.zeros((GPU_BATCH, self._size, self._size, 3), np.uint8)
-        np.stack(images, out=batch[: len(images)])
-        try:
-            with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16):
-                views = self._network(torch.from_numpy(batch).to(self._device))
-                joined = torch.cat([view.float() for view in views.values()], dim=1)
-                return joined[: len(images)].cpu().numpy()
-        except torch.OutOfMemoryError:
-            raise TellapartError(
-                "The GPU ran out of memory. Free some, or run again with --device cpu."
-            ) from None
+        """Return the joined views of up to ``batch_size`` images."""
+        with self._busy, _explaining_full_memory():
+            # One join takes the GIL once, where a copy per image would queue for it each time.
+            joined = np.frombuffer(b"".join(image.data for image in images), np.uint8)
+            self._staged.numpy().reshape(-1)[: len(joined)] = joined
+            self._batch.copy_(self._staged, non_blocking=True)
+            if self._recording is None:
+                self._views = self._compute()
+            else:
+                self._recording.replay()
+            return self._views.cpu().numpy()[: len(images)]
+
+    def _compute(self) -> Tensor:
+        with torch.no_grad(), torch.autocast(self._batch.device.type, torch.bfloat16):
+            return torch.cat([view.float() for view in self._network(self._batch).values()], dim=1)
+
+
+@contextmanager
+def _explaining_full_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise TellapartError(
+            "The GPU ran out of memory. Free some, or run again with --device cpu."
+        ) from None
 
 
 def _load(weights: Weights, size: int) -> Any:

@@ -1,4 +1,4 @@
-"""Finding a backbone's weights, on the Hugging Face hub or in a folder, without importing PyTorch."""
+"""Finding a backbone's weights on the Hugging Face hub or in a folder, without PyTorch."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ _FILES = _CONFIG, _TENSORS = ("config.json", "model.safetensors")
 
 @dataclass(frozen=True)
 class Weights:
-    """A timm model's two files. ``name`` is its hub repository or, for a folder, its architecture."""
+    """A timm model's two files. ``name`` is its hub repository, or else its architecture."""
 
     name: str
     config: dict[str, Any]
@@ -90,12 +90,19 @@ def _with_tag(name: str) -> str:
 
 
 def _fetch(repository: str, name: str, progress: Progress) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import (
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
 
     try:
         # Asking the local cache first keeps a run off the network once the files are there.
         if isinstance(cached := try_to_load_from_cache(repository, name), str):
             return Path(cached)
+        # Without a network this fails at once, where the download would retry for half a minute.
+        get_hf_file_metadata(hf_hub_url(repository, name))
         progress.note(f"Downloading {name} of {repository}, once.")
         return Path(hf_hub_download(repository, name))
     except Exception as error:  # The hub's and its HTTP client's errors share no base class.

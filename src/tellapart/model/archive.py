@@ -14,7 +14,7 @@ from zipfile import ZipFile, ZipInfo, is_zipfile
 
 import numpy as np
 
-from tellapart import __version__
+from tellapart._version import __version__
 from tellapart.classifiers.head import LinearHead
 from tellapart.core.arrays import Floats
 from tellapart.core.errors import ModelFileError

@@ -74,7 +74,7 @@ class Model:
         return self.classes_[self.decision(self.predict_proba(images))]
 
     def predict_proba(self, images: Images | Iterable[Source]) -> Floats:
-        """Return (images, classes) probabilities, for classes as common as they were in training."""
+        """Return (images, classes) probabilities, for classes as common as in training."""
         rows = []
         for scores in self.scores(Images.of(images).named(), FeatureCache()):
             if isinstance(scores, ImageError):
@@ -83,7 +83,7 @@ class Model:
         return np.reshape(rows, (-1, len(self.classes)))
 
     def classify(self, images: Images | Iterable[Source]) -> Iterator[Prediction]:
-        """Yield a `Prediction` for each image as it is done; an unreadable one carries its error."""
+        """Yield each image's `Prediction` as it is done; an unreadable one carries its error."""
         names, named = tee(name_each(images))
         for scores, (_, name) in zip(self.scores(named), names, strict=True):
             if isinstance(scores, ImageError):

@@ -33,7 +33,8 @@ def basis(measures: Measures) -> str:
 
 def describe(measures: Measures, *, with_classes: bool) -> str:
     lines = [
-        f"{title(measures)}: {percent(measures.accuracy.value)} (95% interval {interval(measures.accuracy)})",
+        f"{title(measures)}: {percent(measures.accuracy.value)} "
+        f"(95% interval {interval(measures.accuracy)})",
         f"  from {basis(measures)}",
         f"  balanced accuracy {_rate(measures.balanced_accuracy)}; always naming the commonest "
         f"class scores {percent(measures.majority_baseline)}",

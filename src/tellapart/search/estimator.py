@@ -98,23 +98,21 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options = Options.of(
             self.backbone, self.size, self.bands, self.device, self.budget, self.random_state
         )
-        images, labels = Images.of(images), column_or_1d(labels)
-        groups = np.full(len(images), None) if groups is None else column_or_1d(groups)
-        if not len(images) == len(labels) == len(groups):
-            given = (
-                f"{len(labels)} labels" if len(labels) != len(images) else f"{len(groups)} groups"
-            )
+        images, y = Images.of(images), column_or_1d(labels)
+        units: Array = np.full(len(images), None) if groups is None else column_or_1d(groups)
+        if not len(images) == len(y) == len(units):
+            given = f"{len(y)} labels" if len(y) != len(images) else f"{len(units)} groups"
             raise TellapartError(f"There are {len(images)} images and {given}; give one for each.")
         with warnings.catch_warnings(
             action="ignore"
         ):  # It takes few images a class for regression.
-            check_classification_targets(labels)
-        classes = {str(label): label for label in np.unique(labels).tolist()}
+            check_classification_targets(y)
+        classes = {str(label): label for label in np.unique(y).tolist()}
         positions = {name: position for position, name in enumerate(classes)}
         rows = [
             Row(source, name, (str(label),), group=None if group is None else str(group))
             for (source, name), label, group in zip(
-                images.named(), labels.tolist(), groups.tolist(), strict=True
+                images.named(), y.tolist(), units.tolist(), strict=True
             )
         ]
         ledger = Ledger(Progress(shown=self.verbose))

@@ -29,7 +29,7 @@ _VARIANCE_FLOOR = 0.1
 
 
 class Candidate(NamedTuple):
-    """``score`` is held-out accuracy and ``loss`` squared error; None if nothing could be held out."""
+    """``score`` is held-out accuracy and ``loss`` squared error; None with nothing held out."""
 
     name: str
     score: float | None
@@ -184,7 +184,7 @@ def fit_reduced(
     plan: FoldPlan,
     rng: np.random.Generator,
 ) -> tuple[LinearHead, Blend]:
-    """Fit every penalty in the primal form, on all images, and return the head on the full views."""
+    """Fit every penalty to all images in the primal form; the head reads the full views."""
     start = time.perf_counter()
     counts = np.bincount(truth)
     ridge = PrimalRidge(reduced, truth, len(counts))

@@ -41,7 +41,8 @@ def score(
     if untrained:
         count = sum(entry.label in untrained for entry in readable)
         ledger.note(
-            f"Never trained on: {some(untrained)}. That makes {counted(count, 'test image')} wrong."
+            f"Never trained on: {some(untrained)}. "
+            f"The score counts their {counted(count, 'test image')} as wrong."
         )
     if absent := [name for name in trained if name not in present]:
         ledger.note(f"Not measured by the test, which has no image of them: {some(absent)}.")

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from tellapart import __version__
+from tellapart._version import __version__
 from tellapart.evaluation.intervals import Rate
 from tellapart.model.model import Model
 from tellapart.search.ledger import Ledger

@@ -137,7 +137,7 @@ def _note_what_was_measured(dataset: Dataset, labelled: Labelled, ledger: Ledger
         ledger.note(f"Left out, for lack of a readable training image: the classes {some(lost)}.")
     if labelled.plan.by_validation:
         ledger.note(
-            "The validation split chose the model and gives the estimate; the final fit includes it."
+            "The validation split chose the model and gave the estimate; the final fit uses it too."
         )
     elif dataset.split("val"):
         ledger.note(

@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from tellapart.core.errors import WeightsUnavailableError
+from tellapart.core.progress import SILENT
+from tellapart.features.weights import find_weights
+
+SHARED = Path(__file__).parents[2] / "shared"
+DIGITS = load_digits()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TELLAPART_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    """An empty cache for one test."""
+    monkeypatch.setenv("TELLAPART_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "features"
+
+
+def shared(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs the sample data in ../shared/{name}")
+    return SHARED / name
+
+
+def weights_or_skip(name):
+    try:
+        return find_weights(name, SILENT)
+    except WeightsUnavailableError:
+        pytest.skip(f"needs the weights of {name}, which cannot be downloaded")
+
+
+def digits(digit, count, start=0):
+    """Return 8-bit pictures of one digit."""
+    return (DIGITS.images[DIGITS.target == digit][start : start + count] * 15).astype(np.uint8)
+
+
+def write_classes(root, classes, count=6, start=0):
+    """Write a folder of PNG files per class. ``classes`` maps each name to the digit it shows."""
+    for name, digit in classes.items():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for index, pixels in enumerate(digits(digit, count, start), start):
+            Image.fromarray(pixels).save(root / name / f"{index}.png")
+    return root
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "tellapart", *map(str, arguments)]
+
+
+def tellapart(*arguments, expect=0, env=None, **options):
+    """Run the command as a user would, and check how it ended."""
+    result = subprocess.run(
+        command(*arguments),
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | {"PYTHONUTF8": "1"} | (env or {}),
+        **options,
+    )
+    assert result.returncode == expect, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+@pytest.fixture
+def run_on(tmp_path):
+    """Train in this process without a backbone, and return the summary."""
+    from tellapart.data.layouts import read_dataset
+    from tellapart.search.ledger import Ledger
+    from tellapart.search.options import Options
+    from tellapart.search.summary import summarise_run
+    from tellapart.search.training import train
+
+    def run(data, groups=None):
+        ledger = Ledger(SILENT)
+        result = train(read_dataset(data, groups=groups), Options(None, 64), ledger, started=0)
+        return summarise_run(result, ledger, 0)
+
+    return run

@@ -1,0 +1,225 @@
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import unicodedata
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from conftest import command, tellapart, write_classes
+from hypothesis import given, seed
+from hypothesis import strategies as st
+
+from tellapart.data.spreadsheet import guard, unguard
+
+QUICK = ("--backbone", "none", "--size", "64")
+HOSTILE = "<img src=x onerror=alert(1)>[red]\x1b[2J"
+CLASSES = {"=1+1": 0, HOSTILE: 1, unicodedata.normalize("NFD", "고양이"): 7}
+
+
+def rows(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    write_classes(root / "train", CLASSES, 12)
+    write_classes(root / "test", CLASSES, 5, start=12)
+    write_classes(root / "test", {HOSTILE: 0}, 1, start=30)  # A certain mistake.
+    (root / "train" / HOSTILE / "<b>page.jpg").write_text("<html>")
+    return root
+
+
+@pytest.fixture(scope="module")
+def run(data, tmp_path_factory):
+    folder, before = tmp_path_factory.mktemp("run"), contents(data)
+    result = tellapart("train", data, "-o", folder, *QUICK, "--budget", 60)
+    assert contents(data) == before
+    assert "\x1b" not in result.stdout + result.stderr
+    assert "Found 36 training images, 16 test images; skipped 1 file." in result.stderr
+    return folder
+
+
+def test_the_summary_has_the_promised_keys(run):
+    figures = summary(run)
+    assert figures["counts"] == {"=1+1": 12, HOSTILE: 12, "고양이": 12}
+    assert figures["test"]["accuracy"] == 15 / 16
+    for key in ("estimate", "test"):
+        assert 0 < figures[key]["low"] < figures[key]["accuracy"] <= figures[key]["high"] <= 1
+    assert {"name", "score", "seconds"} <= figures["candidates"][0].keys()
+    assert [file["path"] for file in figures["skipped"]] == [f"train/{HOSTILE}/<b>page.jpg"]
+
+
+def test_the_report_keeps_names_as_text_and_asks_for_nothing(run):
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append((tag, dict(attributes)))
+
+        def handle_data(self, data):
+            texts.append(data)
+
+    tags, texts = [], []
+    Page().feed((run / "report.html").read_text(encoding="utf-8"))
+    assert {HOSTILE, "고양이", "93.8%"} <= set(texts)
+    assert [attributes["src"][:27] for tag, attributes in tags if tag == "img"] == [
+        "data:image/jpeg;base64,/9j/"
+    ]
+    assert not {tag for tag, _ in tags} & {"script", "link", "a"}
+
+
+def test_predict_gives_one_row_per_input_in_order(data, run, tmp_path):
+    shutil.copy(data / "test/=1+1/12.png", tmp_path / "@zero.png")
+    (tmp_path / "empty.jpg").touch()
+    inputs = ["empty.jpg", "@zero.png", "gone.png", data / "test" / list(CLASSES)[2]]
+    table = rows(tellapart("predict", run, *inputs, cwd=tmp_path))
+    assert list(table[0]) == ["path", "label", "confidence", "error"]
+    assert [row["path"] for row in table[:3]] == ["empty.jpg", "./@zero.png", "gone.png"]
+    assert [row["label"] for row in table] == ["", "'=1+1", ""] + ["고양이"] * 5
+    assert [bool(row["error"]) for row in table] == [True, False, True] + [False] * 5
+    lines = tellapart("predict", run / "model.tellapart", *inputs, "--json", cwd=tmp_path).stdout
+    second = json.loads(lines.splitlines()[1])
+    assert (second["path"], second["label"]) == ("@zero.png", "=1+1")
+    assert second["probabilities"]["=1+1"] == pytest.approx(float(table[1]["confidence"]), abs=1e-4)
+
+
+@seed(0)
+@given(st.text("=+-@'\";\t\r\n a1"))
+def test_no_cell_can_start_a_formula(text):
+    for cell in re.split(r"[;\t\r\n]", guard(text)):
+        assert not cell.strip(' "').startswith(tuple("=+-@")) or re.fullmatch(r"[+-]1+", text)
+    assert unguard(guard(text)) == text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names that are not valid text")
+def test_names_in_another_encoding_end_no_run(tmp_path):
+    write_classes(tmp_path / "data", {os.fsdecode(b"caf\xe9"): 0, "tea": 1})
+    tellapart("train", tmp_path / "data", "-o", tmp_path / "run", *QUICK)
+    assert len(rows(tellapart("predict", tmp_path / "run", tmp_path / "data"))) == 12
+
+
+def test_evaluate_repeats_the_test_score(data, run, tmp_path):
+    for number, given_data in enumerate([data, data / "test"]):
+        tellapart("evaluate", run, given_data, "-o", tmp_path / str(number))
+        assert summary(tmp_path / str(number))["test"] == summary(run)["test"]
+    assert "trained on all" in tellapart("evaluate", run, data / "train", expect=2).stderr
+    assert "is a run" in tellapart("evaluate", run, data, "-o", run, "--overwrite", expect=2).stderr
+
+
+def test_a_run_is_not_overwritten_unasked(data, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    before = contents(copy)
+    assert "--overwrite" in tellapart("train", data / "test", "-o", copy, *QUICK, expect=2).stderr
+    assert contents(copy) == before
+    tellapart("train", data / "test", "-o", copy, *QUICK, "--overwrite")
+    assert (summary(copy)["test"], contents(copy).keys()) == (None, before.keys())
+
+
+def test_two_runs_at_once_get_folders_of_their_own_outside_the_images(tmp_path, cache_folder):
+    photos = write_classes(tmp_path / "photos", {"a": 0, "b": 1}, 60)
+    processes = [subprocess.Popen(command("train", ".", *QUICK), cwd=photos) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    models = [
+        (tmp_path / name / "model.tellapart").read_bytes()
+        for name in ("photos-run", "photos-run-2")
+    ]
+    assert models[0] == models[1]
+    assert "inside the images" in tellapart("train", photos, "-o", photos / "run", expect=2).stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_full_disk_leaves_the_earlier_run_whole(data, run, tmp_path):
+    import resource
+
+    copy = shutil.copytree(run, tmp_path / "run")
+    before = contents(copy)
+    room = (copy / "model.tellapart").stat().st_size - 1000
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    result = tellapart(
+        "train", data / "test", "-o", copy, *QUICK, "--overwrite", expect=2, preexec_fn=limit
+    )
+    assert "model.tellapart" in result.stderr.splitlines()[-1]
+    assert contents(copy) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_leaves_the_earlier_run_whole(run, tmp_path, cache_folder):
+    copy = shutil.copytree(run, tmp_path / "run")
+    before = contents(copy)
+    images = np.random.default_rng(0).integers(256, size=(3000, 8, 8), dtype=np.uint8)
+    np.savez(tmp_path / "a.npz", images=images, labels=np.arange(3000) % 2)
+    with subprocess.Popen(
+        command("train", tmp_path / "a.npz", "-o", copy, *QUICK, "--overwrite"),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "classes" in line)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert contents(copy) == before
+
+
+@pytest.fixture
+def no_weights(tmp_path):
+    """An empty hub cache, and for the hub a port of our own on which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield {
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+        }
+
+
+def test_without_weights_train_says_how_to_get_them(data, tmp_path, no_weights):
+    message = tellapart("train", data, "-o", tmp_path / "run", env=no_weights, expect=2).stderr
+    assert "vit_small_patch14_dinov2.lvd142m/resolve/main/model.safetensors" in message
+    assert "--backbone FOLDER" in message
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_demo_finishes_without_weights(tmp_path, no_weights):
+    tellapart("demo", cwd=tmp_path, env=no_weights)
+    assert summary(tmp_path / "digits-run")["test"]["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("train", "nowhere"),
+        ("train", "."),
+        ("predict", "nowhere", "a.png"),
+        ("train", ".", "--bands", "red"),
+        ("train",),
+    ],
+)
+def test_wrong_usage_gets_a_message_and_status_2(tmp_path, arguments):
+    (tmp_path / "here").mkdir()
+    result = tellapart(*arguments, cwd=tmp_path / "here", expect=2)
+    assert ("Error" in result.stderr, result.stdout) == (True, "")
+    assert [path.name for path in tmp_path.rglob("*")] == ["here"]
+
+
+def test_help_imports_nothing_heavy():
+    result = tellapart("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "predict" in result.stdout
+    assert "numpy" not in result.stderr

@@ -1,0 +1,166 @@
+import io
+import json
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from conftest import DIGITS
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_sample_image
+
+from tellapart import ImageClassifier, TellapartError, load
+from tellapart.core.graph_builder import GraphBuilder
+from tellapart.data.conversion import Conversion
+from tellapart.data.source import Content
+from tellapart.model.archive import to_bytes
+from tellapart.model.onnx_form import onnx_form
+
+IMAGES = (DIGITS.images * 15).astype(np.uint8)
+GRAPH = "members/0/views0.onnx"
+
+
+@pytest.fixture(scope="module")
+def model():
+    labels = np.array(["零", "один", "é"])[DIGITS.target[:200].clip(max=2)]
+    return ImageClassifier(backbone=None, size=96).fit(IMAGES[:200], labels).model_
+
+
+@pytest.fixture
+def load_edited(model, tmp_path):
+    def load_with(name, edit):
+        with (
+            zipfile.ZipFile(io.BytesIO(to_bytes(model))) as old,
+            zipfile.ZipFile(tmp_path / "m", "w", zipfile.ZIP_DEFLATED) as new,
+        ):
+            for part in old.namelist():
+                new.writestr(part, edit(old.read(part)) if part == name else old.read(part))
+        return load(tmp_path / "m")
+
+    return load_with
+
+
+def test_a_format_1_file_still_gives_its_answers():
+    stored = Path(__file__).parent / "stored"
+    expected = json.loads((stored / "format-1.json").read_text(encoding="utf-8"))
+    model = load(stored / "format-1.tellapart")
+    assert model.predict(IMAGES[1000:1010]).tolist() == expected["labels"]
+    assert_allclose(model.predict_proba(IMAGES[1000:1010]), expected["probabilities"], atol=0.01)
+
+
+def test_several_members_are_saved_and_averaged(model, tmp_path):
+    [member] = model.members
+    replace(model, members=(replace(member, weight=0.25), replace(member, weight=0.75))).save(
+        tmp_path
+    )
+    assert_allclose(
+        load(tmp_path).predict_proba(IMAGES[:5]), model.predict_proba(IMAGES[:5]), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (96, 96), (427, 300), (30, 500)])
+def test_the_onnx_resize_matches_pillow(shape):
+    photo = load_sample_image("china.jpg")[: shape[0], : shape[1]].copy()
+    builder, conversion = GraphBuilder("image", np.uint8, ["h", "w", 3]), Conversion(96)
+    graph = builder.finish(out=(conversion.add_to(builder, "image"), np.uint8, [96, 96, 3]))
+    assert_allclose(graph(photo)[0], conversion(Content.of(photo, "a")).astype(int), atol=1)
+
+
+def test_the_onnx_form_matches_predict(model):
+    graph = onnx_form(model)
+    probabilities, labels = zip(
+        *(graph(np.dstack([image] * 3)) for image in IMAGES[200:260]), strict=True
+    )
+    assert_allclose(probabilities, model.predict_proba(IMAGES[200:260]), atol=0.01)
+    classes = json.loads(graph.session.get_modelmeta().custom_metadata_map["classes"])
+    assert_array_equal(np.array(classes)[list(labels)], model.predict(IMAGES[200:260]))
+
+
+def test_a_newer_format_says_to_upgrade(load_edited):
+    with pytest.raises(TellapartError, match="format 2.*Upgrade"):
+        load_edited("manifest.json", lambda text: text.replace(b'"format": 1', b'"format": 2'))
+
+
+def test_foreign_files_are_named_as_such(tmp_path):
+    np.savez(tmp_path / "a.npz", a=1)
+    (tmp_path / "b.pkl").write_bytes(b"\x80\x04K\x01.")
+    for name in ("a.npz", "b.pkl"):
+        with pytest.raises(TellapartError, match=f"{name} is not a tellapart model"):
+            load(tmp_path / name)
+
+
+def test_random_damage_is_noticed_or_harmless(model, tmp_path):
+    whole, expected = to_bytes(model), model.predict_proba(IMAGES[:1])
+    rng = np.random.default_rng(0)
+    for position in [*rng.integers(len(whole), size=60), *-rng.integers(1, 600, size=60)]:
+        (tmp_path / "m").write_bytes(whole[:position] + b"\xa5" + whole[position:][1:])
+        try:
+            opened = load(tmp_path / "m")
+        except TellapartError:
+            continue
+        assert_array_equal(opened.predict_proba(IMAGES[:1]), expected)
+    (tmp_path / "m").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(TellapartError, match="cut short"):
+        load(tmp_path / "m")
+
+
+def test_a_pickled_array_is_never_run(load_edited, tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "touched",)
+
+    buffer = io.BytesIO()
+    np.save(buffer, np.array([Touch()]))
+    with pytest.raises(TellapartError, match="damaged"):
+        load_edited("decision/gains.npy", lambda _: buffer.getvalue())
+    assert not (tmp_path / "touched").exists()
+
+
+def point_outside(graph):
+    graph.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    graph.graph.initializer[0].external_data.add(key="location", value="other.bin")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (point_outside, "outside the model"),
+        (lambda graph: setattr(graph.graph.node[0], "domain", "com.microsoft"), "operator"),
+        (lambda graph: graph.metadata_props.add(key="ort_config", value="{}"), "settings"),
+        (
+            lambda graph: graph.graph.node.append(
+                onnx.helper.make_node("Loop", [], [], body=onnx.GraphProto())
+            ),
+            "nests",
+        ),
+    ],
+)
+def test_a_graph_may_hold_only_arithmetic(load_edited, edit, message):
+    def edited(data):
+        graph = onnx.load_from_string(data)
+        edit(graph)
+        return graph.SerializeToString()
+
+    with pytest.raises(TellapartError, match=message):
+        load_edited(GRAPH, edited)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'"size": 96', b'"size": 64'),
+        (b'"size": 96', b'"size": 99999'),
+        (b"0/bias", b"0/weights"),
+        (b'"weight": 1.0', b'"weight": NaN'),
+    ],
+)
+def test_parts_that_do_not_fit_are_damage(load_edited, old, new):
+    with pytest.raises(TellapartError, match="damaged"):
+        load_edited("manifest.json", lambda text: text.replace(old, new))
+
+
+def test_an_archive_that_unpacks_hugely_is_refused(load_edited):
+    with pytest.raises(TellapartError, match="unpacks"):
+        load_edited(GRAPH, lambda _: bytes(20_000_000))
