@@ -51,9 +51,9 @@ def test_labels_come_back_as_given(tmp_path, names):
 
 
 def test_an_unreadable_image_is_skipped_in_fit_and_named_in_predict():
-    with pytest.warns(UserWarning, match="gone.png"):
+    with pytest.warns(UserWarning, match=r"gone.png"):
         model = clone(QUICK).fit([*IMAGES, "gone.png"], [*LABELS, 0])
-    with pytest.raises(TellapartError, match="gone.png"):
+    with pytest.raises(TellapartError, match=r"gone.png"):
         model.predict(["gone.png"])
     first, second = model.model_.classify(["gone.png", IMAGES[3]])
     assert (first.label, first.error, second.label) == (None, "there is no such file", 3)

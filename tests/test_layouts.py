@@ -49,7 +49,7 @@ def test_split_words_in_file_and_class_names_make_no_split(tmp_path):
 def test_images_without_class_folders_lack_labels(tmp_path):
     write_classes(tmp_path, {"train": 0, "test": 1})
     for folder in (tmp_path, tmp_path / "train"):
-        with pytest.raises(TellapartError, match="Labels are missing.*folder per class.*CSV"):
+        with pytest.raises(TellapartError, match=r"Labels are missing.*folder per class.*CSV"):
             read_dataset(folder)
 
 
@@ -135,6 +135,7 @@ CLEAN = "path,label\nimg/a/0.png,007\nimg/a/1.png,NA\nimg/b/0.png,None\nimg/b/1.
         "\ufeffMy labels; made in May\n\n" + CLEAN.replace("\n", "\n,\n\n"),
         "path,label\n" + "".join(reversed(CLEAN.splitlines(keepends=True)[1:])),
         CLEAN + CLEAN,
+        CLEAN.replace(",", ",\N{NO-BREAK SPACE}"),
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(table, text):

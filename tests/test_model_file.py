@@ -79,7 +79,7 @@ def test_the_onnx_form_matches_predict(model):
 
 
 def test_a_newer_format_says_to_upgrade(load_edited):
-    with pytest.raises(TellapartError, match="format 2.*Upgrade"):
+    with pytest.raises(TellapartError, match=r"format 2.*Upgrade"):
         load_edited("manifest.json", lambda text: text.replace(b'"format": 1', b'"format": 2'))
 
 

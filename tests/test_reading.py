@@ -112,7 +112,7 @@ def test_dicom_is_read_or_names_its_extra(tmp_path, monkeypatch, kind, sign):
     shown = np.asarray(read_image(tmp_path / "IM0001"))[:, :, 0]
     assert sign * np.corrcoef(shown.ravel(), PHOTO[:, :, 0].ravel())[0, 1] > 0.999
     monkeypatch.setitem(sys.modules, "pydicom", None)
-    with pytest.raises(TellapartError, match="IM0001.*pip install pydicom"):
+    with pytest.raises(TellapartError, match=r"IM0001.*pip install pydicom"):
         read_image(tmp_path / "IM0001")
 
 

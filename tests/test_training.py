@@ -126,7 +126,7 @@ def test_identical_images_give_even_odds():
 
 
 def test_one_class_is_refused(run_on, tmp_path):
-    with pytest.raises(TellapartError, match="Labels are missing.*only the class cat"):
+    with pytest.raises(TellapartError, match=r"Labels are missing.*only the class cat"):
         run_on(write_classes(tmp_path, {"cat": 0}))
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import threading
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import machinery, util
 from typing import Any
 
 from tellapart.core.arrays import Array
@@ -52,8 +53,7 @@ class Graph:
 
         That rules out files on disk, plug-in operators, loops and settings for the runtime.
         """
-        import onnx
-
+        onnx = _onnx_messages()
         model = onnx.ModelProto.FromString(self.serialised)
         graph = model.graph
         if model.functions or model.metadata_props or graph.sparse_initializer:
@@ -62,10 +62,24 @@ class Graph:
         plain = {kinds.FLOAT, kinds.FLOATS, kinds.INT, kinds.INTS, kinds.STRING, kinds.TENSOR}
         tensors = list(graph.initializer)
         for node in graph.node:
-            if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type):
+            if node.domain not in ("", "ai.onnx"):
                 raise ValueError(f"a graph uses the operator {node.domain}:{node.op_type}")
             if any(attribute.type not in plain for attribute in node.attribute):
                 raise ValueError(f"a graph nests data or another graph in {node.op_type}")
             tensors += [attribute.t for attribute in node.attribute]
         if any(tensor.external_data or tensor.data_location for tensor in tensors):
             raise ValueError("a graph refers to a file outside the model")
+
+
+@cache
+def _onnx_messages() -> Any:
+    """Return ONNX's protobuf classes without its package, whose import would double `predict`."""
+    package = util.find_spec("onnx")
+    spec = package and machinery.PathFinder.find_spec(
+        "onnx_ml_pb2", package.submodule_search_locations
+    )
+    if spec is None or spec.loader is None:
+        raise ImportError("The onnx package is not installed.")
+    module = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

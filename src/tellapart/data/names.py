@@ -17,8 +17,8 @@ def composed(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Return the form in which two spellings that differ only by letter case are equal."""
-    return composed(name).casefold()
+    """Return the form in which two spellings that differ only by case or width are equal."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

@@ -116,15 +116,19 @@ def _lines(text: str, separator: str, table: Path) -> Iterator[tuple[int, list[s
     line = 1
     try:
         for cells in reader:
-            if any(cells := [composed(cell.strip()) for cell in cells]):
+            if any(cells := [_tidied(cell) for cell in cells]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise TellapartError(f"{table}, line {line}: {error}. Is a quote left open?") from None
 
 
+def _tidied(cell: str) -> str:
+    return composed(cell.replace("\N{NO-BREAK SPACE}", " ").strip())
+
+
 def _heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.casefold())
+    return re.sub(r"[\W_]", "", folded(cell))
 
 
 def _columns(header: list[str]) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """From images to their views: the steps of a model that learn nothing, and so can be cached."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,22 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tellapart.core.arrays import Floats, Pixels
-from tellapart.core.cache import FeatureCache, cache_key, read_entry, write_entry
+from tellapart.core.cache import FeatureCache, cache_key
 from tellapart.core.errors import ImageError
 from tellapart.core.graph import Graph
-from tellapart.core.progress import Progress
-from tellapart.core.settings import cache_folder
 from tellapart.core.threads import batched, parallel_map
 from tellapart.data import conversion
 from tellapart.data.conversion import Conversion
 from tellapart.data.source import Content, Source
-from tellapart.features.weights import Weights
 
 if TYPE_CHECKING:
     from tellapart.features.network import BatchRunner
 
-_EXPORT_VERSION = 1
-"""Raise it when `network` or `export` changes what a backbone's graph computes."""
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 Views = dict[str, slice]
@@ -117,37 +111,3 @@ def _through(runner: "BatchRunner", items: Iterable[_Progressing]) -> Iterator[_
             for item, views in zip(waiting, runner([item.pixels for item in waiting]), strict=True):
                 item.views.insert(0, views)
         yield from batch
-
-
-def default_extractor(
-    conversion: Conversion, weights: Weights | None, device: str, progress: Progress
-) -> Extractor:
-    """Return the default classifier's views: those of the backbone, if there is one, and HOG."""
-    from tellapart.features.designed import designed_graph
-
-    designed = designed_graph(conversion.size, with_thumbnail=weights is None)
-    if weights is None:
-        return Extractor(conversion, (designed,))
-    # A head fitted to bf16 features changes about 2% of its labels on int8 ones, and under 1% on
-    # float ones, so a GPU's model carries the float graph.
-    backbone = _backbone_graph(weights, conversion.size, progress, quantise=device == "cpu")
-    runner = None
-    if device != "cpu":
-        from tellapart.features.network import BatchRunner
-
-        runner = BatchRunner(weights, conversion.size, device)
-    return Extractor(conversion, (backbone, designed), runner)
-
-
-def _backbone_graph(weights: Weights, size: int, progress: Progress, *, quantise: bool) -> Graph:
-    key = cache_key(weights.digest, size, quantise, _EXPORT_VERSION)
-    entry = cache_folder() / "backbones" / f"{key}.graph"
-    if stored := read_entry(entry):
-        return Graph(stored)
-    progress.note(f"Preparing {weights.name} for {size}-pixel images, once.")
-    from tellapart.features.export import export_network
-
-    graph = export_network(weights, size, quantise=quantise)
-    with suppress(OSError):
-        write_entry(entry, graph.serialised)
-    return graph

@@ -35,16 +35,13 @@ class Labelled(NamedTuple):
 
 def check_two_classes(entries: Sequence[Entry], ledger: Ledger) -> None:
     classes = {entry.label for entry in entries}
-    if len(classes) < 2:
-        found = f"only the class {classes.pop()}" if classes else "no usable training image"
-        cause = (
-            " The first skipped file is {}: {}.".format(*ledger.skipped[0])
-            if ledger.skipped
-            else ""
-        )
+    cause = "".join(f" Skipped {path}: {reason}." for path, reason in ledger.skipped[:1])
+    if not classes:
+        raise TellapartError(f"There is no usable training image.{cause}")
+    if len(classes) == 1:
         raise TellapartError(
-            f"Labels are missing: telling apart takes two classes or more, and there is {found}."
-            f"{cause} {WAYS_TO_LABEL}"
+            f"Labels are missing: there is only the class {classes.pop()}, and telling apart takes "
+            f"two or more. {WAYS_TO_LABEL}{cause}"
         )
 
 

@@ -68,9 +68,9 @@ def evaluate(model: Model, dataset: Dataset, seen: Seen | None, ledger: Ledger) 
         )
     elif entries and not (entries := ledger.without_leaks(entries, seen)):
         raise TellapartError(
-            "The model was trained on all of these images or their groups, so a score on them would "
-            "say nothing. Give images that it has not seen; the run's report has the estimate from "
-            "its training images."
+            "The model was trained on all of these images or their groups, so a score on them "
+            "would say nothing. Give images that it has not seen; the run's report has the "
+            "estimate from its training images."
         )
     with FeatureCache(ledger.progress) as cache:
         scored = score(model, entries, cache, ledger)

@@ -16,7 +16,8 @@ from tellapart.data.depth import common_range
 from tellapart.data.names import counted, natural_key, some
 from tellapart.evaluation.folds import LEAST_VALIDATION
 from tellapart.evaluation.measures import measure
-from tellapart.features.extractor import Extractor, default_extractor
+from tellapart.features.default_views import default_extractor
+from tellapart.features.extractor import Extractor
 from tellapart.features.weights import find_weights
 from tellapart.model.model import Member, Model
 from tellapart.search.budget import SIZES, extractor_within
