@@ -121,6 +121,14 @@ def test_evaluate_repeats_the_test_score(data, run, tmp_path):
     assert "is a run" in tellapart("evaluate", run, data, "-o", run, "--overwrite", expect=2).stderr
 
 
+def test_evaluate_remembers_the_groups_of_training(tmp_path):
+    write_classes(tmp_path / "old", {"a/p1": 0, "b/p2": 1})
+    write_classes(tmp_path / "new", {"a/p1": 0, "b/p3": 1}, 4, start=6)
+    tellapart("train", tmp_path / "old", "-o", tmp_path / "run", *QUICK, "--groups", r"(p\d)")
+    tellapart("evaluate", tmp_path / "run", tmp_path / "new", "-o", tmp_path / "scores")
+    assert summary(tmp_path / "scores")["test_details"]["images"] == 4
+
+
 def test_a_run_is_not_overwritten_unasked(data, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     before = contents(copy)

@@ -196,7 +196,9 @@ def test_missing_float_values_do_not_spoil_the_picture(tmp_path):
     assert gap(np.asarray(read_image(tmp_path / "a.tif"))[5:], PHOTO[5:, :, :1]) < 4
 
 
-@pytest.mark.parametrize("given", ["a.png", PHOTO, np.zeros((5, 64)), Image.new("L", (9, 9))])
+@pytest.mark.parametrize(
+    "given", ["a.png", PHOTO, np.zeros((9, 9, 4)), np.zeros((5, 64)), Image.new("L", (9, 9))]
+)
 def test_one_image_is_not_taken_for_many(given):
     with pytest.raises(TellapartError, match="list"):
         Images(given)

@@ -46,7 +46,7 @@ def train_into(
     summary = summarise_run(run, ledger, time.perf_counter() - started)
     scores = [scored for scored in (run.estimate, run.test) if scored]
     output.write(
-        state_files(run, model_file)
+        state_files(run, model_file, dataset.pattern)
         | _readable_files(name, run.model, summary, scores)
         | {MODEL_NAME: model_file}
     )

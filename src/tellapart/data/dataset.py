@@ -43,12 +43,15 @@ class Dataset:
         What the user should know about how the data was understood.
     wrapper : str
         The extra folders around everything, if any, with which every name then starts.
+    pattern : str or None
+        The regular expression that named the groups, if one did.
     """
 
     rows: list[Row]
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     wrapper: str = ""
+    pattern: str | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -126,4 +129,4 @@ class Dataset:
             f"--groups does not match {counted(len(unmatched), 'image')}; each stands alone: "
             f"{some(unmatched, 3)}."
         )
-        return replace(self, rows=rows).noting(*[note] * bool(unmatched))
+        return replace(self, rows=rows, pattern=pattern).noting(*[note] * bool(unmatched))

@@ -92,7 +92,7 @@ def _listed(sources: Any) -> list[Source]:
     if isinstance(sources, np.ndarray):
         if sources.dtype.kind in "OU" and sources.shape[1:] == (1,):
             return list(sources[:, 0])
-        is_one_picture = sources.ndim == 3 and sources.shape[2] == 3 < min(sources.shape[:2])
+        is_one_picture = sources.shape[2:] in ((1,), (3,), (4,)) and min(sources.shape[:2]) > 4
         if sources.dtype.kind not in "OU" and (sources.ndim not in (3, 4) or is_one_picture):
             raise TellapartError(
                 f"An array of shape {sources.shape} is not a stack of images. It must be "

@@ -19,7 +19,8 @@ from tellapart.data.walk import find_images, is_image, list_folder
 
 # Headings without case, spaces and punctuation. The first found in each list is used.
 _HEADINGS = {
-    "path": "path filepath imagepath imgpath filename file imagefile imagename image imageid id",
+    "path": "path filepath imagepath imgpath filename file imagefile imagename image img "
+    "imageid id",
     "label": "label labels class classname category target",
     "split": "split",
     "group": "group groups",

@@ -110,7 +110,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = {str(label): label for label in np.unique(y).tolist()}
         positions = {name: position for position, name in enumerate(classes)}
         rows = [
-            Row(source, name, (str(label),), group=None if group is None else str(group))
+            Row(source, name, (str(label),), group=_group_name(group))
             for (source, name), label, group in zip(
                 images.named(), y.tolist(), units.tolist(), strict=True
             )
@@ -150,3 +150,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.two_d_array = False
         tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
+
+
+def _group_name(group: object) -> str | None:
+    is_missing = group is None or (isinstance(group, float) and np.isnan(group))
+    return None if is_missing else str(group)

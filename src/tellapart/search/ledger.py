@@ -34,6 +34,7 @@ class Seen(NamedTuple):
 
     fingerprints: frozenset[str]
     groups: frozenset[str]
+    pattern: str | None = None
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str | None]]) -> "Seen":

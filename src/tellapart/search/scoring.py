@@ -1,6 +1,7 @@
 """Scoring a finished model on images that played no part in making it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +59,11 @@ def score(
 
 def evaluate(model: Model, dataset: Dataset, seen: Seen | None, ledger: Ledger) -> Scored:
     """Score a data set's test split or, if it has none, all of it, less what the model has seen."""
+    if seen and seen.pattern and not any(dataset.groups):
+        with suppress(TellapartError):  # These files need not be named like the training ones.
+            dataset = dataset.grouped_by(seen.pattern).noting(
+                f"Grouped by {seen.pattern}, as in training."
+            )
     if test := dataset.split("test"):
         dataset = test
     entries = ledger.admit(dataset, model.members[0].extractor.conversion.bands)

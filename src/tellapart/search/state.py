@@ -16,12 +16,13 @@ _FORMAT = 1
 _IMAGES, _SCORES = "state/images.json", "state/held_out.npz"
 
 
-def state_files(run: Run, model_file: bytes) -> dict[str, bytes]:
-    """Return the content of each state file, by its name in the run folder."""
+def state_files(run: Run, model_file: bytes, pattern: str | None) -> dict[str, bytes]:
+    """Return the content of each state file, by name. ``pattern`` is that of ``--groups``."""
     plan = run.training.plan
     images = {
         "format": _FORMAT,
         "model": _digest(model_file),
+        "pattern": pattern,
         "training": [_record(entry) for entry in run.training.entries],
         "test": [_record(entry) for entry in (run.test.entries if run.test else [])],
         "test_uses": int(run.test is not None),
@@ -46,7 +47,8 @@ def read_seen(model_file: Path) -> Seen | None:
         state = json.loads(path.read_bytes())
         if state["model"] != _digest(model_file.read_bytes()):
             return None
-        return Seen.of((image["fingerprint"], image["group"]) for image in state["training"])
+        seen = Seen.of((image["fingerprint"], image["group"]) for image in state["training"])
+        return seen._replace(pattern=state["pattern"])
     except (ValueError, KeyError, TypeError) as error:
         raise TellapartError(
             f"{path} is damaged ({error}). Train again, or delete it to score without ruling out "
