@@ -115,6 +115,17 @@ def test_a_size_that_would_crop_is_refused(dino):
         ImageClassifier(size=100).fit(IMAGES[:20], LABELS[:20])
 
 
+@pytest.mark.parametrize(
+    ("damaged", "message"),
+    [("config.json", "not describe a timm"), ("model.safetensors", "damaged")],
+)
+def test_damaged_weights_are_named(dino, tmp_path, damaged, message):
+    shutil.copytree(dino.tensors.parent, tmp_path / "weights")
+    (tmp_path / "weights" / damaged).write_text("<html>")
+    with pytest.raises(TellapartError, match=message):
+        ImageClassifier(backbone=tmp_path / "weights").fit(IMAGES[:20], LABELS[:20])
+
+
 def test_weights_from_a_folder_need_no_network_and_no_heavy_import(dino, fitted, tmp_path):
     shutil.copytree(dino.tensors.parent, tmp_path / "weights")
     data = write_classes(tmp_path / "data", {"a": 0, "b": 1})

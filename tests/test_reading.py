@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
 from tellapart import Images, TellapartError, read_image
+from tellapart.core.errors import ImageError
 from tellapart.data.codecs import jpeg_xl_size
 from tellapart.data.conversion import Conversion
 from tellapart.data.depth import common_range, own_range
@@ -154,6 +155,24 @@ def test_a_cut_file_is_refused_by_name(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(TellapartError, match=path.name):
         read_image(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "gif", "bmp", "avif"])
+def test_random_damage_gives_a_picture_or_a_named_error(suffix):
+    buffer = io.BytesIO()
+    Image.fromarray(PHOTO[:24, :24]).save(buffer, Image.registered_extensions()[f".{suffix}"])
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(100):
+        damaged = np.frombuffer(buffer.getvalue(), np.uint8).copy()
+        damaged[rng.integers(min(len(damaged), 400), size=2)] ^= 1 << rng.integers(
+            8, dtype=np.uint8
+        )
+        try:
+            outcomes.add(Conversion(32)(Content("a", damaged.tobytes())).shape)
+        except ImageError as error:
+            outcomes.add(error.name)
+    assert outcomes <= {(32, 32, 3), "a"}
 
 
 def test_raw_files_are_not_mistaken_for_their_preview(tmp_path):

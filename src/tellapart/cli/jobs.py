@@ -11,7 +11,7 @@ from tellapart.core.files import json_bytes
 from tellapart.core.progress import Progress, printable
 from tellapart.data.dataset import Dataset
 from tellapart.data.layouts import read_dataset
-from tellapart.data.names import counted
+from tellapart.data.names import counted, split_role
 from tellapart.model.archive import load, to_bytes
 from tellapart.model.model import MODEL_NAME, Model, model_path
 from tellapart.report.page import render
@@ -34,7 +34,7 @@ def run_train(
     started: float,
 ) -> None:
     with claim_output(folder, data, overwrite=overwrite) as output:
-        train_into(output, data.resolve().name, read_dataset(data, groups=groups), options, started)
+        train_into(output, _title(data), read_dataset(data, groups=groups), options, started)
 
 
 def train_into(
@@ -74,8 +74,13 @@ def run_evaluate(
         scored = evaluate(model, dataset, read_seen(model_path(path)), ledger)
         if output:
             summary = summarise_test(model, scored, ledger, time.perf_counter() - started)
-            output.write(_readable_files(data.resolve().name, model, summary, [scored]))
+            output.write(_readable_files(_title(data), model, summary, [scored]))
     _print_results([scored], ledger, {"Report": folder / REPORT_NAME} if folder else {})
+
+
+def _title(data: Path) -> str:
+    path = data.resolve()
+    return f"{path.parent.name}/{path.name}" if split_role(path.stem) else path.name
 
 
 def _readable_files(

@@ -55,7 +55,14 @@ class ViewNetwork(nn.Module):
         if "return_prefix_tokens" in accepted and getattr(self.backbone, "num_prefix_tokens", None):
             self._options["return_prefix_tokens"] = True
         self.eval().requires_grad_(False)
-        for depth, (maps, _) in self._read(torch.zeros(1, size, size, 3)).items():
+        try:
+            trial = self._read(torch.zeros(1, size, size, 3))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise TellapartError(
+                f"{weights.name} cannot read {size}-pixel images ({error}). Choose another size or "
+                "backbone."
+            ) from error
+        for depth, (maps, _) in trial.items():
             side = 4 if maps.shape[1] <= _WIDEST_FOR_FINE_GRID else 2
             matrix = mean_pooling_matrix((maps.shape[2], maps.shape[3]), side)
             self.register_buffer(f"cells_{depth}", torch.from_numpy(matrix))
@@ -150,7 +157,8 @@ def _load(weights: Weights, size: int) -> Any:
     except Exception as error:  # timm, PyTorch and safetensors each have their own.
         raise TellapartError(
             f"Cannot load {weights.tensors} as {config['architecture']}: {str(error)[:200]}. "
-            "If the file is damaged, delete it and fetch it again."
+            f"Either the model takes no {size}-pixel images, or the file is damaged and must be "
+            "fetched again."
         ) from error
     if not hasattr(model, "forward_intermediates"):
         raise TellapartError(

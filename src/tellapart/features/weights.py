@@ -37,36 +37,34 @@ def find_weights(backbone: str, progress: Progress) -> Weights:
     is_name = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", backbone) is not None
     # A folder that merely shares a timm name, such as a run called resnet18, is not meant.
     if not is_name or (folder / _CONFIG).exists() or ("/" in backbone and folder.is_dir()):
-        return _from_files(None, *(folder / name for name in _FILES))
+        if not all((folder / name).is_file() for name in _FILES):
+            raise TellapartError(
+                f"The backbone folder {folder} must hold {_CONFIG} and {_TENSORS}, as a timm "
+                "repository on the Hugging Face hub does."
+            )
+        settings = _read_config(folder / _CONFIG, backbone)
+        return Weights(settings["architecture"], settings, folder / _TENSORS)
     repository = backbone if "/" in backbone else f"timm/{_with_tag(backbone)}"
-    return _from_files(repository, *(_fetch(repository, name, progress) for name in _FILES))
+    settings = _read_config(_fetch(repository, _CONFIG, progress), repository)
+    return Weights(repository, settings, _fetch(repository, _TENSORS, progress))
 
 
-def _from_files(name: str | None, config: Path, tensors: Path) -> Weights:
-    if not (config.is_file() and tensors.is_file()):
-        raise TellapartError(
-            f"The backbone folder {config.parent} must hold {_CONFIG} and {_TENSORS}, as a timm "
-            "repository on the Hugging Face hub does."
-        )
+def _read_config(path: Path, backbone: str) -> dict[str, Any]:
     try:
-        settings = json.loads(config.read_bytes())
-        return Weights(name or settings["architecture"], _timm_settings(settings), tensors)
+        config = json.loads(path.read_bytes())
+        pretrained = config["pretrained_cfg"]
+        return {
+            "architecture": config["architecture"],
+            "arguments": config.get("model_args", {}),
+            "mean": pretrained["mean"],
+            "std": pretrained["std"],
+            "fixed_size": pretrained.get("fixed_input_size", False),
+        }
     except (ValueError, KeyError, TypeError):
         raise TellapartError(
-            f"{name or config} does not describe a timm model. Choose one from the hub's timm/ "
-            "repositories, such as resnet18.a1_in1k."
+            f"The {_CONFIG} of {backbone} does not describe a timm model. Choose one from the "
+            "hub's timm/ repositories, such as resnet18.a1_in1k."
         ) from None
-
-
-def _timm_settings(config: dict[str, Any]) -> dict[str, Any]:
-    pretrained = config["pretrained_cfg"]
-    return {
-        "architecture": config["architecture"],
-        "arguments": config.get("model_args", {}),
-        "mean": pretrained["mean"],
-        "std": pretrained["std"],
-        "fixed_size": pretrained.get("fixed_input_size", False),
-    }
 
 
 def _with_tag(name: str) -> str:
@@ -106,7 +104,7 @@ def _fetch(repository: str, name: str, progress: Progress) -> Path:
         progress.note(f"Downloading {name} of {repository}, once.")
         return Path(hf_hub_download(repository, name))
     except Exception as error:  # The hub's and its HTTP client's errors share no base class.
-        cause = getattr(error, "strerror", None) or type(error.__cause__ or error).__name__
+        cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
         addresses = "".join(
             f"\n    https://huggingface.co/{repository}/resolve/main/{file}" for file in _FILES
         )

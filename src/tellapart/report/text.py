@@ -39,6 +39,8 @@ def describe(measures: Measures, *, with_classes: bool) -> str:
         f"  balanced accuracy {_rate(measures.balanced_accuracy)}; always naming the commonest "
         f"class scores {percent(measures.majority_baseline)}",
     ]
+    if measures.origin == "out-of-fold":
+        lines.append("  views of one video, patient or part flatter it unless --groups names them")
     return "\n".join(lines + (_class_table(measures) if with_classes else []))
 
 
