@@ -131,6 +131,22 @@ def test_measures_match_scikit_learn_with_absent_and_unknown_classes():
     )
 
 
+@pytest.mark.parametrize(
+    ("origin", "count"), [("test", 100), ("validation", 100), ("out-of-fold", 50)]
+)
+def test_out_of_fold_images_count_half(origin, count):
+    scores, even = np.eye(2)[(np.arange(100) >= 90).astype(int)], np.ones(2) / 2
+    ours = measure(
+        held_out(scores, np.zeros(100, int), origin),
+        Calibration(1, even, even),
+        Decision(even),
+        "ab",
+    )
+    assert_allclose(
+        ours.accuracy[1:], binomtest(count * 9 // 10, count).proportion_ci(method="wilson")
+    )
+
+
 def test_calibration_error_by_hand():
     confidence, right = np.array([0.9, 0.9, 0.55, 0.55]), np.array([1.0, 0, 1, 1])
     assert calibration_error(confidence, right) == pytest.approx((0.4 + 0.45) / 2)

@@ -14,6 +14,9 @@ from tellapart.evaluation.held_out import HeldOut, Origin
 from tellapart.evaluation.intervals import Rate, rate
 
 _CALIBRATION_BINS = 15
+# Out-of-fold answers are not independent: each image helps to train the models that judge the
+# others, and neighbours are right or wrong together. That about doubles the variance at worst.
+_OUT_OF_FOLD_INFLATION = 2
 
 
 class ClassScore(NamedTuple):
@@ -71,12 +74,14 @@ def measure(
     right = predicted == truth
     counts = np.bincount(truth, minlength=len(names))
     outcomes = right if corrected is None else corrected
-    accuracy, balanced = rate(outcomes, groups), rate(outcomes, groups, 1 / counts[truth])
+    inflation = _OUT_OF_FOLD_INFLATION if held_out.origin == "out-of-fold" else 1
+    accuracy = rate(outcomes, groups, inflation=inflation)
+    balanced = rate(outcomes, groups, 1 / counts[truth], inflation=inflation)
     assert accuracy is not None
     assert balanced is not None
 
     def among(rows: Ints) -> Rate | None:
-        return rate(right[rows], groups[rows])
+        return rate(right[rows], groups[rows], inflation=inflation)
 
     classes = [
         ClassScore(
