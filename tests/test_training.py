@@ -1,5 +1,6 @@
 """What users bring, and the score that each case must get."""
 
+import os
 import shutil
 
 import numpy as np
@@ -187,6 +188,19 @@ def test_unreadable_and_many_page_files_are_listed(run_on, tmp_path):
         "b/gone.png",
     }
     assert any("first page" in note and "stack.tif" in note for note in summary["notes"])
+
+
+def test_a_folder_that_cannot_be_listed_is_reported(run_on, tmp_path, monkeypatch):
+    write_classes(tmp_path, {"a": 0, "b": 1, "b/locked": 2})
+    scan = os.scandir
+
+    def refusing(path):
+        if str(path).endswith("locked"):
+            raise PermissionError
+        return scan(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert [file["path"] for file in run_on(tmp_path)["skipped"]] == ["b/locked"]
 
 
 def test_a_budget_picks_the_size_or_names_the_time(monkeypatch):

@@ -77,6 +77,8 @@ def blame(name: str) -> Iterator[None]:
 
 def _read(path: Path) -> bytes:
     status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise UnreadableError("it is a folder, which was not or could not be listed")
     if not stat.S_ISREG(status.st_mode):
         raise UnreadableError("it is not a regular file")
     if why := REFUSALS.get(path.suffix.lower()):

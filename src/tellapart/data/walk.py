@@ -34,7 +34,8 @@ def is_image(path: Path) -> bool:
         return True
     try:
         if not path.is_file():
-            return path.is_symlink()  # A broken link is reported; a pipe is never opened.
+            # A broken link or a locked folder is reported; a pipe is never opened.
+            return path.is_symlink() or path.is_dir()
         with path.open("rb") as file:
             return sniff(file.read(HEAD_BYTES)) is not None
     except OSError:
