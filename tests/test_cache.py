@@ -56,7 +56,7 @@ def test_an_interrupted_run_keeps_its_work(converted, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             fit()
     fit()
-    assert len(converted) == 60
+    assert [converted.count(f"image {row}") for row in range(40)] == [1] * 40
 
 
 def test_damaged_entries_are_computed_again(converted, cache_folder):

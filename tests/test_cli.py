@@ -13,7 +13,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from conftest import command, tellapart, write_classes
+from conftest import DIGITS, command, tellapart, write_classes
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
@@ -81,6 +81,23 @@ def test_the_report_keeps_names_as_text_and_asks_for_nothing(run):
         "data:image/jpeg;base64,/9j/"
     ]
     assert not {tag for tag, _ in tags} & {"script", "link", "a"}
+
+
+@pytest.mark.parametrize(
+    ("count", "classes", "text"),
+    [(3, 3, "could not be measured"), (240, 60, "commonest confusions")],
+)
+def test_the_report_with_too_few_images_or_many_classes(tmp_path, count, classes, text):
+    np.savez(tmp_path / "a.npz", images=DIGITS.images[:count], labels=np.arange(count) % classes)
+    tellapart("train", tmp_path / "a.npz", "-o", tmp_path / "run", *QUICK)
+    assert text in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+
+
+def test_a_shipped_model_is_evaluated_without_its_state(data, run, tmp_path):
+    shutil.copy(run / "model.tellapart", tmp_path / "shipped")
+    result = tellapart("evaluate", tmp_path / "shipped", data)
+    assert "93.8%" in result.stdout
+    assert "could not be ruled out" in result.stderr
 
 
 def test_predict_gives_one_row_per_input_in_order(data, run, tmp_path):

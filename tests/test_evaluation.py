@@ -147,6 +147,14 @@ def test_out_of_fold_images_count_half(origin, count):
     )
 
 
+def test_deciding_from_logits_gives_the_same_labels():
+    priors, scores = np.array([0.8, 0.15, 0.05]), np.random.default_rng(0).random((500, 3))
+    calibration, decision = Calibration(4, np.log(priors), priors), Decision.for_priors(priors)
+    assert_array_equal(
+        decision.of_logits(calibration.logits(scores)), decision(calibration(scores))
+    )
+
+
 def test_calibration_error_by_hand():
     confidence, right = np.array([0.9, 0.9, 0.55, 0.55]), np.array([1.0, 0, 1, 1])
     assert calibration_error(confidence, right) == pytest.approx((0.4 + 0.45) / 2)

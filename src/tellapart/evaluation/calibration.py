@@ -54,7 +54,11 @@ class Calibration:
         return cls(float(a), b * log_priors, priors)
 
     def __call__(self, scores: Floats) -> Floats:
-        return np.exp(_log_softmax(self.sharpness * scores.astype(np.float64) + self.offsets))
+        return np.exp(_log_softmax(self.logits(scores.astype(np.float64))))
+
+    def logits(self, scores: Floats) -> Floats:
+        """Return the log-probabilities up to a constant per row, in the scores' precision."""
+        return self.sharpness * scores + self.offsets.astype(scores.dtype)
 
     def add_to(self, builder: "GraphBuilder", scores: str) -> str:
         op = builder.op

@@ -29,5 +29,9 @@ class Decision:
     def __call__(self, probabilities: Floats) -> Ints:
         return np.argmax(probabilities * self.gains, axis=-1)
 
+    def of_logits(self, logits: Floats) -> Ints:
+        """Decide without the cost of normalising, which does not change the label."""
+        return np.argmax(logits + np.log(self.gains).astype(logits.dtype), axis=-1)
+
     def add_to(self, builder: "GraphBuilder", probabilities: str) -> str:
         return builder.op("ArgMax", builder.op("Mul", probabilities, self.gains), keepdims=0)

@@ -76,7 +76,7 @@ def blend(
     calibration = Calibration.fit(held_out, priors)
 
     def decide(scores: Floats) -> Ints:
-        return decision(calibration(scores))
+        return decision.of_logits(calibration.logits(scores))
 
     def mean(values: Floats) -> float | None:
         return float(values.mean()) if len(values) else None
