@@ -30,10 +30,9 @@ class Output:
 
     def write(self, files: Mapping[str, bytes]) -> None:
         self.check_is_free()  # Another run may have finished into this folder meanwhile.
-        self.folder.mkdir(exist_ok=True)
         paths = {self.folder / name: content for name, content in files.items()}
         for path in paths:
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(paths)
 
 

@@ -21,26 +21,27 @@ Source = str | os.PathLike[str] | Image.Image | Array
 
 @dataclass(frozen=True)
 class Content:
-    """An image that is in memory but not yet decoded, so that its hash and its pixels agree."""
+    """A file's bytes or an array, held in memory so that its hash and its pixels agree."""
 
     name: str
-    data: bytes | Image.Image | Array
+    data: bytes | Array
 
     @classmethod
     def of(cls, source: Source, name: str) -> "Content":
         with blame(name):
             if isinstance(source, str | os.PathLike):
                 return cls(name, _read(Path(source)))
-            return cls(name, source if isinstance(source, Image.Image) else np.asarray(source))
+            if isinstance(source, Image.Image):
+                # Its own bytes would leave out its palette, profile and orientation.
+                return cls(name, decode.decode_picture(source))
+            return cls(name, np.asarray(source))
 
     def fingerprint(self) -> str:
         """Return a hash of the content, whatever its name."""
         if isinstance(self.data, bytes):
             return hashlib.sha256(self.data).hexdigest()[:32]
-        # A PIL image's bytes leave out its palette, profile and orientation.
-        array = self.decode() if isinstance(self.data, Image.Image) else self.data
-        described = f"{array.dtype.str}{array.shape}".encode()
-        return hashlib.sha256(described + array.tobytes()).hexdigest()[:32]
+        described = f"{self.data.dtype.str}{self.data.shape}".encode()
+        return hashlib.sha256(described + self.data.tobytes()).hexdigest()[:32]
 
     def probe(self) -> tuple[bool, bool]:
         """Cheaply say whether the image may exceed 8 bits, and whether it has further frames."""
@@ -54,8 +55,6 @@ class Content:
         with blame(self.name):
             if isinstance(self.data, bytes):
                 return decode.decode_bytes(self.data, least_side=least_side, as_bands=as_bands)
-            if isinstance(self.data, Image.Image):
-                return decode.decode_picture(self.data)
             return decode.decode_array(self.data, last_is_alpha=False if as_bands else None)
 
 

@@ -19,6 +19,8 @@ from tellapart.data.source import Content, Source
 if TYPE_CHECKING:
     from tellapart.features.network import BatchRunner
 
+DEPTHS = ("early", "middle", "late")
+"""How a backbone's views are named, as in ``grid_late``."""
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 Views = dict[str, slice]

@@ -19,10 +19,10 @@ from torch import Tensor, nn
 
 from tellapart.core.arrays import Floats, Pixels
 from tellapart.core.errors import TellapartError
+from tellapart.features.extractor import DEPTHS
 from tellapart.features.pooling import mean_pooling_matrix
 from tellapart.features.weights import Weights
 
-DEPTHS = ("early", "middle", "late")
 _WIDEST_FOR_FINE_GRID = 768
 
 

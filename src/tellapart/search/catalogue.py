@@ -2,16 +2,16 @@
 
 from collections.abc import Collection
 
+from tellapart.features.extractor import DEPTHS
+
 Mix = dict[str, float]
 
 PENALTIES = (0.01, 0.05, 0.25, 1.25)
 """On the summed squared error, with features scaled to a mean squared length of 1."""
 
-_DEPTHS = ("early", "middle", "late")
-
 
 def _each_depth(*kinds: str) -> Mix:
-    return {f"{kind}_{depth}": 1 for kind in kinds for depth in _DEPTHS}
+    return {f"{kind}_{depth}": 1 for kind in kinds for depth in DEPTHS}
 
 
 # Late layers say what is shown, earlier ones what it is made of, and grids where it lies.
@@ -32,7 +32,7 @@ _WITH_BACKBONE: dict[str, Mix] = {
         "hog": 1,
     },
     "texture": {"grid_middle": 1}
-    | {f"{kind}_{depth}": 1 for kind in ("class", "mean", "max") for depth in _DEPTHS[:2]},
+    | {f"{kind}_{depth}": 1 for kind in ("class", "mean", "max") for depth in DEPTHS[:2]},
 }
 _WITHOUT: dict[str, Mix] = {
     "edges": {"hog": 1},

@@ -16,7 +16,6 @@ Summary = dict[str, Any]
 def summarise_run(run: Run, ledger: Ledger, seconds: float) -> Summary:
     counts = Counter(entry.label for entry in run.training.entries)
     return {
-        "classes": run.training.classes,
         "counts": {name: counts[name] for name in run.training.classes},
         **_scores("estimate", run.estimate),
         "candidates": [candidate._asdict() for candidate in run.blend.candidates],
