@@ -6,7 +6,7 @@ from sklearn.datasets import load_sample_image
 
 from tellapart.core.graph_builder import GraphBuilder
 from tellapart.features.designed import designed_graph
-from tellapart.features.hog import add_hog, hog_length
+from tellapart.features.hog_graph import add_hog, hog_length
 from tellapart.features.pooling import mean_pooling_matrix
 
 

@@ -79,8 +79,8 @@ def test_the_onnx_form_matches_predict(model):
 
 
 def test_a_newer_format_says_to_upgrade(load_edited):
-    with pytest.raises(TellapartError, match=r"format 2.*Upgrade"):
-        load_edited("manifest.json", lambda text: text.replace(b'"format": 1', b'"format": 2'))
+    with pytest.raises(TellapartError, match=r"format 9.*Upgrade"):
+        load_edited("manifest.json", lambda text: text.replace(b'"format": 1', b'"format": 9'))
 
 
 def test_foreign_files_are_named_as_such(tmp_path):

@@ -207,7 +207,7 @@ def test_a_budget_picks_the_size_or_names_the_time(monkeypatch):
     def seconds(extractor: Extractor, *_):
         return extractor.conversion.size * 10
 
-    monkeypatch.setattr(budget, "_reading_seconds", seconds)
+    monkeypatch.setattr(budget, "reading_seconds", seconds)
     sizes = [
         fit(IMAGES[:30], LABELS[:30], size=None, budget=b).summary_["size"] for b in (3000, 1500)
     ]

@@ -50,6 +50,8 @@ def train_into(
         | _readable_files(name, run.model, summary, scores)
         | {MODEL_NAME: model_file}
     )
+    if run.model.method:
+        print(f"Method: {printable(run.model.method)}\n")
     if run.estimate is None:
         print("Accuracy could not be estimated: no class has two independent images.")
     _print_results(

@@ -87,13 +87,24 @@ def train(
             metavar="SECONDS", help="Time for the whole command; smaller images if need be."
         ),
     ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Train this, such as knn or hog+svm, in place of the default; see `tellapart "
+            "methods`. Repeat it to keep the best of several.",
+        ),
+    ] = None,
     backbone: Annotated[
         str,
         typer.Option(metavar="NAME", help="A timm model, a folder with its weights, or none."),
     ] = DEFAULT_BACKBONE,
     size: Annotated[
         int | None,
-        typer.Option(metavar="PIXELS", help="Side to which images are squashed; 224 by default."),
+        typer.Option(
+            metavar="PIXELS",
+            help="Side to which images are squashed; 224, or what suits the method.",
+        ),
     ] = None,
     bands: Annotated[
         str | None,
@@ -105,7 +116,8 @@ def train(
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
     ] = "auto",
     seed: Annotated[
-        int, typer.Option(metavar="N", help="Seeds the correction of the estimate.")
+        int,
+        typer.Option(metavar="N", help="Seeds the estimate's correction, and a method's folds."),
     ] = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -116,7 +128,7 @@ def train(
         numbers = None if bands is None else [int(band) for band in bands.split(",")]
     except ValueError:
         raise TellapartError(f"--bands takes numbers such as 1 or 3,2,1, not {bands!r}.") from None
-    options = Options.of(backbone, size, numbers, device, budget, seed)
+    options = Options.of(backbone, size, numbers, device, budget, seed, method)
     run_train(data, output, options, groups=groups, overwrite=overwrite, started=_STARTED)
 
 
@@ -148,6 +160,18 @@ def evaluate(
     from tellapart.cli.jobs import run_evaluate
 
     run_evaluate(model, data, output, groups=groups, overwrite=overwrite, started=_STARTED)
+
+
+@app.command()
+def methods(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Show only these.")
+    ] = None,
+) -> None:
+    """List what `train --method` takes, with the options."""
+    from tellapart.report.methods import describe_methods
+
+    print(describe_methods(names or []))
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Bands = tuple[int, ...]
 
-MIN_SIZE, MAX_SIZE = 32, 1024
+MIN_SIZE, MAX_SIZE = 4, 1024
 VERSION = 1
 """Part of every feature's cache key: raise it when a change here alters any pixel."""
 

@@ -62,6 +62,12 @@ def assumed_range(pixels: Array) -> Range:
 
 
 def to_8_bit(pixels: Array, value_range: Range) -> Pixels:
+    """Return `to_levels` as whole numbers."""
+    values = to_levels(pixels, value_range)
+    return np.rint(values, out=values).astype(np.uint8)
+
+
+def to_levels(pixels: Array, value_range: Range) -> Array:
     """Map the range linearly onto 0 to 255, clipping outside it. Missing data is black."""
     low, high = value_range
     if not low < high:
@@ -70,7 +76,7 @@ def to_8_bit(pixels: Array, value_range: Range) -> Pixels:
     np.clip(values, low, high, out=values)
     values -= low
     values *= 255 / (high - low)
-    return np.rint(values, out=values).astype(np.uint8)
+    return values
 
 
 def on_white(pixels: Array) -> Array:

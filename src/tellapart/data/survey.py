@@ -6,10 +6,11 @@ import numpy as np
 
 from tellapart.core.errors import ImageError
 from tellapart.core.progress import Progress
-from tellapart.core.threads import parallel_map
+from tellapart.core.threads import map_quick
 from tellapart.data.conversion import Bands, read_bands
 from tellapart.data.depth import Range, own_range
 from tellapart.data.images import Images
+from tellapart.data.source import Content
 
 
 class Facts(NamedTuple):
@@ -20,19 +21,24 @@ class Facts(NamedTuple):
     has_more_frames: bool
 
 
+def examine_depth(content: Content, bands: Bands | None) -> tuple[Range | None, bool]:
+    """Return the image's own range if it is deeper than 8 bits, and whether it has more frames."""
+    may_be_deep, has_more_frames = content.probe()
+    if may_be_deep and (pixels := read_bands(content, bands)).dtype != np.uint8:
+        return own_range(pixels), has_more_frames
+    return None, has_more_frames
+
+
 def survey(images: Images, bands: Bands | None, progress: Progress) -> list[Facts | ImageError]:
     """Hash each image and read its header. Only images deeper than 8 bits are decoded."""
 
     def examine(row: int) -> Facts | ImageError:
         try:
             content = images.content(row)
-            may_be_deep, has_more_frames = content.probe()
-            value_range = None
-            if may_be_deep and (pixels := read_bands(content, bands)).dtype != np.uint8:
-                value_range = own_range(pixels)
+            value_range, has_more_frames = examine_depth(content, bands)
             return Facts(content.fingerprint(), value_range, has_more_frames and bands is None)
         except ImageError as error:
             return error.detached()
 
-    found = parallel_map(examine, range(len(images)))
+    found = map_quick(examine, range(len(images)))
     return list(progress.track(found, len(images), "Checking files"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tellapart.core.arrays import Bools, Ints
+from tellapart.evaluation.held_out import Origin
 
 LEAST_VALIDATION = 100
 """With fewer images, a validation split says less than leaving out each training image in turn."""
@@ -53,6 +54,30 @@ class FoldPlan:
         if apart.sum() >= LEAST_VALIDATION and set(truth[apart]) == set(truth[~apart]) == classes:
             return cls(groups, np.where(apart, -1, groups), apart, by_validation=True)
         return cls(groups, groups, _has_other_fold(truth, groups))
+
+    @property
+    def origin(self) -> Origin:
+        return "validation" if self.by_validation else "out-of-fold"
+
+    def dealt(self, truth: Ints, count: int, rng: np.random.Generator) -> "FoldPlan":
+        """Deal the groups round ``count`` folds: class by class, and the large ones first."""
+        pairs, tallies = np.unique(
+            np.column_stack([self.groups, truth]), axis=0, return_counts=True
+        )
+        sizes = np.bincount(self.groups)
+        commonest = np.empty(len(sizes), np.intp)
+        rising = np.argsort(tallies, kind="stable")
+        commonest[pairs[rising, 0]] = pairs[rising, 1]
+        turns = np.lexsort((rng.random(len(sizes)), -sizes, commonest)).argsort()
+        folds = (turns % count)[self.groups]
+        return FoldPlan(self.groups, folds, _has_other_fold(truth, folds))
+
+    def splits(self) -> list[tuple[Ints, Ints]]:
+        """Return the training rows and the judged rows of each fold that has any."""
+        return [
+            (np.flatnonzero(self.folds != fold), np.flatnonzero((self.folds == fold) & self.judged))
+            for fold in np.unique(self.folds[self.judged])
+        ]
 
 
 def _has_other_fold(truth: Ints, folds: Ints) -> Bools:

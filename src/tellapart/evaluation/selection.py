@@ -1,10 +1,10 @@
-"""Averaging candidates by their held-out loss, and correcting the score for having done so."""
+"""Averaging or picking candidates by their held-out loss, and correcting the score for it."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from tellapart.core.arrays import Floats, Ints
+from tellapart.core.arrays import Bools, Floats, Ints
 
 _SHARPNESS = 20.0
 _RESAMPLES = 200
@@ -40,18 +40,8 @@ def chance_of_being_right(
 
     ``scores`` is (candidates, n, classes), and ``losses`` (candidates, n).
     """
-    groups = np.unique(groups, return_inverse=True)[1]
-    count = groups.max() + 1
-    group_losses = np.stack([np.bincount(groups, row) for row in losses], axis=1)
-    is_left_out = np.empty((_RESAMPLES, count), bool)
-    weights = np.empty((_RESAMPLES, len(scores)), np.float32)
-    for resample in range(_RESAMPLES):
-        draws = np.bincount(rng.integers(count, size=count), minlength=count)
-        # A lone group can never be left out; it gets the even weights that no rows would give.
-        draws *= count > 1
-        is_left_out[resample] = draws == 0
-        weights[resample] = blend_weights(np.dot(draws, group_losses))
-
+    groups, is_left_out, totals = _resampled(losses, groups, rng)
+    weights = blend_weights(totals).astype(np.float32)
     chances = np.empty(len(truth))
     step = max(1, _SCORES_AT_ONCE // (_RESAMPLES * scores.shape[2]))
     for start in range(0, len(truth), step):
@@ -60,3 +50,35 @@ def chance_of_being_right(
         counted = is_left_out[:, groups[rows]]
         chances[rows] = (right & counted).sum(axis=0) / counted.sum(axis=0)
     return chances
+
+
+def chance_when_picking(
+    right: Floats, losses: Floats, groups: Ints, rng: np.random.Generator
+) -> Floats:
+    """Like `chance_of_being_right`, where the candidate with the least loss is picked.
+
+    ``right`` and ``losses`` are (candidates, n).
+    """
+    groups, is_left_out, totals = _resampled(losses, groups, rng)
+    hits, turns = np.zeros((2, len(groups)))
+    for left_out, winner in zip(is_left_out, totals.argmin(axis=1), strict=True):
+        hits += (counted := left_out[groups]) * right[winner]
+        turns += counted
+    return hits / turns
+
+
+def _resampled(
+    losses: Floats, groups: Ints, rng: np.random.Generator
+) -> tuple[Ints, Bools, Floats]:
+    """Return the groups numbered from 0, and what each resample leaves out and loses."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    count = groups.max() + 1
+    group_losses = np.stack([np.bincount(groups, row) for row in losses], axis=1)
+    is_left_out = np.empty((_RESAMPLES, count), bool)
+    totals = np.empty((_RESAMPLES, len(losses)))
+    for resample in range(_RESAMPLES):
+        draws = np.bincount(rng.integers(count, size=count), minlength=count)
+        # A lone group can never be left out; it gets the even losses that no rows would give.
+        draws *= count > 1
+        is_left_out[resample], totals[resample] = draws == 0, np.dot(draws, group_losses)
+    return groups, is_left_out, totals

@@ -4,7 +4,7 @@ import numpy as np
 
 from tellapart.core.graph import Graph
 from tellapart.core.graph_builder import GraphBuilder
-from tellapart.features.hog import add_hog, hog_length
+from tellapart.features.hog_graph import add_hog, hog_length
 
 _SIDE, _CELL, _THUMBNAIL_SIDE = 64, 8, 16
 

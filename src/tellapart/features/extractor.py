@@ -11,16 +11,20 @@ from tellapart.core.arrays import Floats, Pixels
 from tellapart.core.cache import FeatureCache, cache_key
 from tellapart.core.errors import ImageError
 from tellapart.core.graph import Graph
-from tellapart.core.threads import batched, parallel_map
+from tellapart.core.parts import digest
+from tellapart.core.threads import batched, map_quick, parallel_map
 from tellapart.data import conversion
 from tellapart.data.conversion import Conversion
 from tellapart.data.source import Content, Source
+from tellapart.features.step import STEPS_VERSION, Step
 
 if TYPE_CHECKING:
     from tellapart.features.network import BatchRunner
 
 DEPTHS = ("early", "middle", "late")
 """How a backbone's views are named, as in ``grid_late``."""
+_WORTH_CACHING = 16_000
+"""Steps redo a smaller file faster than the cache can store it."""
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 Views = dict[str, slice]
@@ -39,7 +43,7 @@ _Progressing = Floats | ImageError | _Started
 
 @dataclass(frozen=True)
 class Extractor:
-    """A conversion followed by graphs, whose outputs are the views.
+    """A conversion followed by graphs and then steps, whose outputs are the views.
 
     ``runner``, if given, computes the first graph's outputs in batches, in its place. Vectors are
     rounded to float16 whether or not they pass through the cache, so a hit changes no answer.
@@ -48,9 +52,11 @@ class Extractor:
     conversion: Conversion
     graphs: tuple[Graph, ...]
     runner: "BatchRunner | None" = field(default=None, compare=False)
+    steps: tuple[Step, ...] = ()
 
-    def __reduce__(self) -> tuple[type["Extractor"], tuple[Conversion, tuple[Graph, ...]]]:
-        return Extractor, (self.conversion, self.graphs)  # A copy may open where no GPU is.
+    def __reduce__(self) -> tuple[type["Extractor"], tuple[object, ...]]:
+        # A copy may open where no GPU is.
+        return Extractor, (self.conversion, self.graphs, None, self.steps)
 
     @cached_property
     def views(self) -> Views:
@@ -60,7 +66,15 @@ class Extractor:
             for output in graph.session.get_outputs():
                 [width] = output.shape
                 views[output.name] = slice(start, start := start + width)
+        blank = np.zeros((self.conversion.size, self.conversion.size, 3), np.uint8)
+        for number, step in enumerate(self.steps):
+            views[f"step {number}"] = slice(start, start := start + len(step(blank)))
         return views
+
+    @cached_property
+    def _digests(self) -> list[str]:
+        steps = [f"{STEPS_VERSION} {digest(self.steps)}"] if self.steps else []
+        return [graph.digest for graph in self.graphs] + steps
 
     @property
     def width(self) -> int:
@@ -68,9 +82,8 @@ class Extractor:
 
     def key(self, fingerprint: str) -> str:
         """Return the cache key of the image with that fingerprint."""
-        digests = [graph.digest for graph in self.graphs]
         precision = "bf16" if self.runner else "graph"
-        return cache_key(fingerprint, conversion.VERSION, self.conversion, digests, precision)
+        return cache_key(fingerprint, conversion.VERSION, self.conversion, self._digests, precision)
 
     def stream(
         self, images: Iterable[tuple[Source, str]], cache: FeatureCache | None = None
@@ -81,26 +94,37 @@ class Extractor:
             key = ""
             try:
                 content = Content.of(*image)
-                if cache is not None and (hit := cache.get(key := self.key(content.fingerprint()))):
-                    return np.frombuffer(hit, "<f2")
+                is_costly = self.graphs or (
+                    isinstance(content.data, bytes) and len(content.data) > _WORTH_CACHING
+                )
+                if cache is not None and is_costly:
+                    key = self.key(content.fingerprint())
+                    if hit := cache.get(key):
+                        return np.frombuffer(hit, "<f2")
                 pixels = self.conversion(content)
             except ImageError as error:
                 return error.detached()
             # One image per call: int8 takes its scales from the whole input, so in a batch an
             # image's answer would depend on its neighbours.
             graphs = self.graphs[1:] if self.runner else self.graphs
-            return _Started(key, pixels, [view for graph in graphs for view in graph(pixels)])
+            views = [view for graph in graphs for view in graph(pixels)]
+            return _Started(key, pixels, views + [step(pixels) for step in self.steps])
 
         def finish(item: _Progressing) -> Floats | ImageError:
             if not isinstance(item, _Started):
                 return item
-            vector = np.concatenate(item.views).clip(-_HALF_MAX, _HALF_MAX).astype("<f2")
-            if cache is not None:
+            vector = (
+                np.concatenate(item.views, dtype=np.float32)
+                .clip(-_HALF_MAX, _HALF_MAX)
+                .astype("<f2")
+            )
+            if cache is not None and item.key:
                 cache.put(item.key, vector.tobytes())
             return vector
 
         if self.runner is None:
-            return parallel_map(lambda image: finish(start(image)), images)
+            each = parallel_map if self.graphs else map_quick
+            return each(lambda image: finish(start(image)), images)
         ahead = 4 * self.runner.batch_size
         started = parallel_map(start, images, ahead=ahead)
         return parallel_map(finish, _through(self.runner, started), ahead=ahead)

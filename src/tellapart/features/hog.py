@@ -1,60 +1,92 @@
-"""Histograms of oriented gradients (Dalal and Triggs, CVPR 2005), as ONNX operators.
+"""Histograms of oriented gradients (Dalal and Triggs, CVPR 2005).
 
 Gradients are [−1, 0, 1] differences, zero on the border; each pixel takes the channel with the
-largest. It votes its magnitude into the two nearest of 9 orientation bins, centred on 10°, 30° and
-so on to 170°, within its own cell. Blocks of 2 × 2 cells, one cell apart, are normalised by L2-Hys.
-The output runs over block rows, block columns, cell rows, cell columns and bins.
+largest. It votes its magnitude within its own cell, into the two nearest orientation bins: with 9,
+these are centred on 10°, 30° and so on to 170°. Blocks of cells, one cell apart, are normalised by
+L2-Hys. The output runs over block rows, block columns, cell rows, cell columns and bins. Pixels
+beyond the last whole cell are left out.
 """
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from tellapart.core.graph_builder import GraphBuilder
-
-BINS = 9
-_EPSILON = 1e-3
-_CLIP = 0.2
-
-
-def hog_length(side: int, cell: int) -> int:
-    return (side // cell - 1) ** 2 * 4 * BINS
+from tellapart.core.arrays import Array, Floats
+from tellapart.core.checks import check_count, check_flag
+from tellapart.features.gradients import gradient_row
+from tellapart.features.hog_graph import BINS, EPSILON
+from tellapart.features.normalising import l2_hys
+from tellapart.features.step import Step, check_holds
+from tellapart.numerics.compiled import kernel
 
 
-def add_hog(builder: GraphBuilder, planes: str, *, side: int, cell: int) -> str:
-    """Add HOG of ``planes``, 3 × side × side values from 0 to 1, and return the flat result."""
-    op = builder.op
+@dataclass(eq=False, repr=False, kw_only=True)
+class HogStep(Step):
+    cell: int = 8
+    block: int = 2
+    bins: int = BINS
+    interpolate: bool = True
 
-    def difference(axis: int) -> str:
-        after, before = (
-            op("Slice", planes, [2], [side], [axis]),
-            op("Slice", planes, [0], [-2], [axis]),
-        )
-        return op("Pad", op("Sub", after, before), [1, 1], "", [axis])
+    def check(self) -> None:
+        super().check()
+        check_count("cell", self.cell)
+        check_count("block", self.block)
+        check_count("bins", self.bins, 2, 360)
+        check_flag("interpolate", self.interpolate)
 
-    down, across = difference(1), difference(2)
-    squared = op("Add", op("Mul", down, down), op("Mul", across, across))
-    strongest = op("ArgMax", squared, axis=0)
-    down, across, squared = (op("GatherElements", x, strongest) for x in (down, across, squared))
-    # ONNX has no atan2, and unsigned orientations need none; the tiny term avoids 0/0.
-    angle = op("Atan", op("Div", down, op("Add", across, 1e-20)))
-    centres = (np.arange(BINS) + 0.5).reshape(1, BINS, 1, 1)
-    offset = op("Sub", op("Mul", angle, BINS / math.pi), centres)
-    # The offset lies within −1.5 and 0.5 turns of the bins, so it wraps at most once.
-    distance = op("Min", op("Abs", offset), op("Abs", op("Add", offset, float(BINS))))
-    votes = op("Mul", op("Relu", op("Sub", 1.0, distance)), op("Sqrt", squared))
-    cells = op("AveragePool", votes, kernel_shape=[cell, cell], strides=[cell, cell])
-    cells = op("Transpose", cells, perm=[0, 2, 3, 1])
-    count = side // cell - 1
-    corners = [
-        op("Slice", cells, [row, column], [row + count, column + count], [1, 2])
-        for row in (0, 1)
-        for column in (0, 1)
-    ]
+    def _vector(self, image: Array) -> Array:
+        check_holds(image, self.cell * self.block, "one block")
+        blocks = _blocks(image, self.cell, self.block, self.bins, self.interpolate)
+        # The votes are sums of grey levels, and ε is meant for means on a scale of 0 to 1.
+        l2_hys(blocks, EPSILON * 255 * self.cell**2, EPSILON, 0.0)
+        return blocks.reshape(-1)
 
-    def normalised(blocks: str) -> str:
-        squares = op("ReduceSumSquare", blocks, [3])
-        return op("Div", blocks, op("Sqrt", op("Add", squares, _EPSILON**2)))
 
-    blocks = normalised(op("Min", normalised(op("Concat", *corners, axis=3)), _CLIP))
-    return op("Reshape", blocks, [-1])
+@kernel
+def _blocks(image: Array, cell: int, block: int, bins: int, interpolate: bool) -> Floats:
+    height, width, channels = image.shape
+    rows, columns = height // cell, width // cell
+    # Angles run over two turns of the bins, and half a bin to either side; they are folded later.
+    slots = 2 * bins + 2
+    votes, cells = (
+        np.empty((columns, slots), np.float32),
+        np.zeros((rows, columns, bins), np.float32),
+    )
+    work, lines = np.empty((2, width * channels), np.float32), np.empty((3, width), np.float32)
+    magnitudes, angles, uppers = lines[0], lines[1], lines[2]
+    lowers, flat = np.empty(width, np.uint32), votes.reshape(-1)
+    starts = (np.arange(width) // cell * slots).astype(np.uint32)
+    # Without interpolation, an angle on the edge between two bins belongs to the upper one.
+    scale, shift = np.float32(bins), np.float32(0.5 if interpolate else 1 + 1e-6 * bins)
+    for row in range(rows):
+        votes[:] = 0
+        for y in range(row * cell, (row + 1) * cell):
+            gradient_row(image, y, work, magnitudes, angles)
+            for x in range(width):
+                position = angles[x] * scale + shift
+                lower = np.int32(position)
+                uppers[x] = (position - np.float32(lower)) * magnitudes[x] * np.float32(interpolate)
+                lowers[x] = starts[x] + min(lower, slots - 2 + (not interpolate))
+            # Neighbours often share a bin, and would wait for each other; cells never do.
+            for offset in range(cell):
+                for x in range(offset, columns * cell, cell):
+                    at = np.uint64(x)
+                    flat[lowers[at]] += magnitudes[at] - uppers[at]
+                    if interpolate:
+                        flat[lowers[at] + np.uint32(1)] += uppers[at]
+        for column in range(columns):
+            own, out = votes[column], cells[row, column]
+            for index in range(bins):
+                out[index] = own[index + 1] + own[index + 1 + bins]
+            out[bins - 1] += own[0]
+            out[0] += own[slots - 1]
+    rows, columns, run = rows - block + 1, columns - block + 1, block * bins
+    blocks = np.empty((rows * columns, block * run), np.float32)
+    for row in range(rows):
+        for inner in range(block):
+            source = cells[row + inner].reshape(-1)
+            for column in range(columns):
+                part, out = source[column * bins :], blocks[row * columns + column, inner * run :]
+                for index in range(run):
+                    out[index] = part[index]
+    return blocks

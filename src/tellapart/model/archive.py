@@ -7,7 +7,9 @@ import io
 import json
 import math
 import os
+from collections.abc import Collection
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo, is_zipfile
@@ -15,18 +17,20 @@ from zipfile import ZipFile, ZipInfo, is_zipfile
 import numpy as np
 
 from tellapart._version import __version__
-from tellapart.classifiers.head import LinearHead
-from tellapart.core.arrays import Floats
+from tellapart.core.arrays import Array, Floats
+from tellapart.core.checks import check_floats
 from tellapart.core.errors import ModelFileError
 from tellapart.core.files import json_bytes
 from tellapart.core.graph import Graph
+from tellapart.core.parts import describe, restore
 from tellapart.data.conversion import Conversion
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.features.extractor import Extractor
+from tellapart.model.kinds import HEADS, STEPS, class_of, kind_of
 from tellapart.model.model import Label, Member, Model, model_path
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "tellapart model"
 _MANIFEST = "manifest.json"
 _MOST_EXPANSION = 20
@@ -39,16 +43,21 @@ def to_bytes(model: Model) -> bytes:
         parts[name] = content
         return name
 
-    def array(name: str, values: Floats) -> str:
+    def keep(name: str, values: Array) -> None:
         buffer = io.BytesIO()
-        np.save(buffer, values, allow_pickle=False)
-        return add(f"{name}.npy", buffer.getvalue())
+        np.save(buffer, np.ascontiguousarray(values), allow_pickle=False)
+        add(name, buffer.getvalue())
+
+    def plain(name: str, value: object) -> Any:
+        return describe(value, name, kind_of, keep)
 
     manifest = {
         "kind": _KIND,
-        "format": FORMAT,
+        # The default classifier needs nothing newer, so earlier releases can open its files.
+        "format": FORMAT if model.method else 1,
         "written_by": __version__,
         "backbone": model.backbone,
+        "method": model.method,
         "classes": model.classes,
         "members": [
             {
@@ -58,20 +67,18 @@ def to_bytes(model: Model) -> bytes:
                     add(f"members/{index}/views{number}.onnx", graph.serialised)
                     for number, graph in enumerate(member.extractor.graphs)
                 ],
-                "head": {
-                    "kind": "linear",
-                    "weights": array(f"members/{index}/weights", member.head.weights),
-                    "bias": array(f"members/{index}/bias", member.head.bias),
-                },
+                "steps": plain(f"members/{index}/steps", member.extractor.steps),
+                "scale": plain(f"members/{index}/scale", member.scale),
+                "head": plain(f"members/{index}", member.head),
             }
             for index, member in enumerate(model.members)
         ],
         "calibration": {
             "sharpness": model.calibration.sharpness,
-            "offsets": array("calibration/offsets", model.calibration.offsets),
-            "priors": array("calibration/priors", model.calibration.priors),
+            "offsets": plain("calibration/offsets", model.calibration.offsets),
+            "priors": plain("calibration/priors", model.calibration.priors),
         },
-        "decision": {"gains": array("decision/gains", model.decision.gains)},
+        "decision": {"gains": plain("decision/gains", model.decision.gains)},
     }
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
@@ -139,20 +146,19 @@ def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
     if not manifest["members"]:
         raise ValueError("it has no members")
 
-    def array(name: str, *width: int) -> Floats:
-        values = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
-        shape = (len(classes), *width)
-        if values.shape != shape or values.dtype.kind != "f" or not np.isfinite(values).all():
-            raise ValueError(f"{name} is not finite numbers of shape {shape}")
+    def array(name: str, length: int = len(classes)) -> Floats:
+        check_floats(name, values := _read_array(archive, name), length)
         return values
 
     members = []
     for member in manifest["members"]:
-        extractor, head = _read_extractor(archive, member), member["head"]
-        if head["kind"] != "linear":
-            raise ValueError(f"the head {head['kind']!r} is unknown")
-        linear = LinearHead(array(head["weights"], extractor.width), array(head["bias"]))
-        members.append(Member(extractor, linear, _finite(member["weight"])))
+        extractor, head = (
+            _read_extractor(archive, member),
+            _read_part(archive, member["head"], HEADS),
+        )
+        head.check(len(classes), extractor.width)
+        scale = array(member["scale"], extractor.width) if member.get("scale") else None
+        members.append(Member(extractor, head, _finite(member["weight"]), scale))
     calibration = manifest["calibration"]
     return Model(
         classes,
@@ -164,7 +170,19 @@ def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
         ),
         Decision(array(manifest["decision"]["gains"])),
         manifest["backbone"],
+        manifest.get("method"),
     )
+
+
+def _read_array(archive: ZipFile, name: str) -> Array:
+    values = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+    return np.ascontiguousarray(values)
+
+
+def _read_part(archive: ZipFile, data: dict[str, Any], kinds: Collection[str]) -> Any:
+    if data["kind"] not in kinds:
+        raise ValueError(f"the part {data['kind']!r} is unknown")
+    return restore(data, class_of, partial(_read_array, archive))
 
 
 def _read_extractor(archive: ZipFile, member: dict[str, Any]) -> Extractor:
@@ -181,7 +199,11 @@ def _read_extractor(archive: ZipFile, member: dict[str, Any]) -> Extractor:
         inputs = [(value.type, value.shape) for value in graph.session.get_inputs()]
         if inputs != [("tensor(uint8)", [size, size, 3])]:
             raise ValueError(f"a graph does not take {size} x {size} x 3 pixels")
-    return Extractor(conversion, graphs)
+    steps = tuple(_read_part(archive, step, STEPS) for step in member.get("steps", ()))
+    for step in steps:
+        step.check()
+        step.check_learned()
+    return Extractor(conversion, graphs, steps=steps)
 
 
 def _finite(value: float) -> float:

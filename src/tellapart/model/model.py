@@ -1,7 +1,7 @@
 """A fitted classifier."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
@@ -9,29 +9,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tellapart.classifiers.head import LinearHead
-from tellapart.core.arrays import Array, Floats
+from tellapart.classifiers.head import Head, LinearHead
+from tellapart.classifiers.templates import as_pictures
+from tellapart.core.arrays import Array, Floats, Pixels
 from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import ImageError
 from tellapart.core.files import write_atomically
+from tellapart.core.threads import batched
 from tellapart.data.images import Images, name_each
 from tellapart.data.source import Source
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.features.extractor import Extractor
+from tellapart.features.pixels import PixelStep
 
 MODEL_NAME = "model.tellapart"
+_SCORED_AT_ONCE = 512
 
 Label = str | int | float | bool
 
 
 @dataclass(frozen=True)
 class Member:
-    """One route from an image to scores, and its weight among the model's members."""
+    """One route from an image to scores, and its weight among the model's members.
+
+    ``scale``, if given, multiplies the features before the head sees them.
+    """
 
     extractor: Extractor
-    head: LinearHead
+    head: Head
     weight: float = 1.0
+    scale: Floats | None = None
+
+    def scores(self, vectors: Sequence[Floats]) -> Floats:
+        rows = np.array(vectors, np.float32)
+        return self.weight * self.head(rows if self.scale is None else rows * self.scale)
 
 
 class Prediction(NamedTuple):
@@ -54,6 +66,8 @@ class Model:
         The labels, in the order of the columns of `predict_proba`.
     backbone : str or None
         The pretrained network whose weights the model holds.
+    method : str or None
+        What `--method` would train it again; None for the default classifier.
     """
 
     classes: tuple[Label, ...]
@@ -61,6 +75,7 @@ class Model:
     calibration: Calibration
     decision: Decision
     backbone: str | None = None
+    method: str | None = None
 
     def __repr__(self) -> str:
         return f"<tellapart model of {len(self.classes)} classes>"
@@ -103,15 +118,29 @@ class Model:
             member.extractor.stream(copy, cache)
             for member, copy in zip(self.members, tee(images, len(self.members)), strict=True)
         ]
-        for vectors in zip(*streams, strict=True):
-            total = np.zeros(len(self.classes), np.float32)
-            for member, vector in zip(self.members, vectors, strict=True):
-                if isinstance(vector, ImageError):
-                    yield vector
-                    break
-                total += member.weight * member.head(vector)
-            else:
-                yield total
+        # Other heads are far faster on batches; a linear one can answer as each image is done.
+        is_linear = all(isinstance(member.head, LinearHead) for member in self.members)
+        is_slow = any(member.extractor.graphs for member in self.members)
+        size = (1 if is_linear else 32) if is_slow else _SCORED_AT_ONCE
+        for batch in batched(zip(*streams, strict=True), size):
+            errors = [next((v for v in own if isinstance(v, ImageError)), None) for own in batch]
+            readable = [own for own, error in zip(batch, errors, strict=True) if error is None]
+            columns = zip(self.members, zip(*readable, strict=True), strict=False)
+            parts = [member.scores(vectors) for member, vectors in columns]
+            totals = iter(np.sum(parts, axis=0, dtype=np.float32) if parts else ())
+            yield from (error or next(totals) for error in errors)
+
+    def templates(self) -> list[tuple[Label, Pixels]]:
+        """Return each class with its weights as a picture, if the model is linear in pixels."""
+        extractor, head = self.members[0].extractor, self.members[0].head
+        steps = () if extractor.graphs else extractor.steps
+        if not (
+            len(steps) == 1 and isinstance(steps[0], PixelStep) and isinstance(head, LinearHead)
+        ):
+            return []
+        side = steps[0].size or extractor.conversion.size
+        pictures = as_pictures(head.weights, (side, side) if steps[0].grey else (side, side, 3))
+        return list(zip(self.classes, pictures, strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. A file already there stays whole until the new one is."""

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+from tellapart.classifiers.head import LinearHead
+from tellapart.core.errors import TellapartError
 from tellapart.core.graph import Graph
 from tellapart.core.graph_builder import GraphBuilder
 from tellapart.model.model import Model
@@ -15,6 +17,8 @@ def onnx_form(model: Model) -> Graph:
     op = builder.op
     scores = []
     for member in model.members:
+        if member.extractor.steps or not isinstance(member.head, LinearHead):
+            raise TellapartError(f"The method {model.method} has no ONNX form.")
         pixels = member.extractor.conversion.add_to(builder, "image")
         views = [
             view for graph in member.extractor.graphs for view in builder.inline(graph, pixels)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
+from tellapart.core.arrays import Pixels
 from tellapart.core.errors import ImageError
 from tellapart.core.threads import parallel_map
 from tellapart.data.conversion import Conversion
@@ -19,6 +21,7 @@ from tellapart.search.scoring import Scored
 from tellapart.search.summary import Summary
 
 _MISTAKES_SHOWN = 24
+_TEMPLATES_SHOWN = 50
 _THUMBNAIL_SIDE = 240
 
 
@@ -44,8 +47,15 @@ def render(name: str, model: Model, summary: Summary, scores: Sequence[Scored]) 
         summary=summary,
         scores=[scored.measures for scored in scores],
         mistakes=_illustrated(scores[-1], conversion) if scores else [],
+        templates=[(name, _png(picture)) for name, picture in model.templates()[:_TEMPLATES_SHOWN]],
     )
     return page.encode(errors="backslashreplace")
+
+
+def _png(pixels: Pixels) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def _illustrated(scored: Scored, conversion: Conversion) -> list[dict[str, Any]]:

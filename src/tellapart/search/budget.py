@@ -34,7 +34,7 @@ def extractor_within(
         extractor = prepare(size)
         deadline += time.perf_counter() - start
         needed = _MARGIN * (
-            _reading_seconds(extractor, entries, cache) + _fitting_seconds(len(entries))
+            reading_seconds(extractor, entries, cache) + _fitting_seconds(len(entries))
         )
         short = time.perf_counter() + needed - deadline
         if short <= 0:
@@ -43,13 +43,17 @@ def extractor_within(
                     f"To keep to the budget, images are read at {size} pixels, not {sizes[0]}."
                 )
             return extractor
-    raise TellapartError(
-        f"A budget of {budget:g} s is too small for {len(entries):,} images on this machine. "
+    raise too_small(budget, short, len(entries))
+
+
+def too_small(budget: float, short: float, count: int) -> TellapartError:
+    return TellapartError(
+        f"A budget of {budget:g} s is too small for {count:,} images on this machine. "
         f"Give at least {budget + short + 1:.0f} s, or no budget."
     )
 
 
-def _reading_seconds(extractor: Extractor, entries: Sequence[Entry], cache: FeatureCache) -> float:
+def reading_seconds(extractor: Extractor, entries: Sequence[Entry], cache: FeatureCache) -> float:
     missing = [entry for entry in entries if extractor.key(entry.fingerprint) not in cache]
     count = _PROBES_PER_THREAD * thread_count()
     probes = missing[:: max(1, len(missing) // count)][:count]

@@ -1,22 +1,19 @@
 """The default classifier: frozen views of each image, and an average of ridge heads on them."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tellapart.classifiers.head import LinearHead
-from tellapart.core.arrays import Floats, Ints
+from tellapart.core.arrays import Floats
 from tellapart.core.cache import FeatureCache, cache_key
-from tellapart.core.errors import TellapartError
 from tellapart.core.threads import batched
-from tellapart.data.folders import WAYS_TO_LABEL
-from tellapart.evaluation.folds import FoldPlan
 from tellapart.features.extractor import Extractor
 from tellapart.search.heads import Blend, MixSearch, Projection, fit_reduced
-from tellapart.search.ledger import Entry, Ledger, groups_of, images_of
+from tellapart.search.labelled import Labelled, Labeller
+from tellapart.search.ledger import Entry, Ledger, images_of
 
 MOST_FOR_DUAL = 3000
 """Beyond this many images, the mix is chosen on a sample and fitted to all in the primal form."""
@@ -24,43 +21,22 @@ REDUCED_WIDTH = 2048
 _PROJECTED_AT_ONCE = 256
 
 
-class Labelled(NamedTuple):
-    """Readable training images with their classes, class numbers and folds."""
-
-    entries: list[Entry]
-    classes: list[str]
-    truth: Ints
-    plan: FoldPlan
-
-
-def check_two_classes(entries: Sequence[Entry], ledger: Ledger) -> None:
-    classes = {entry.label for entry in entries}
-    cause = "".join(f" Skipped {path}: {reason}." for path, reason in ledger.skipped[:1])
-    if not classes:
-        raise TellapartError(f"There is no usable training image.{cause}")
-    if len(classes) == 1:
-        raise TellapartError(
-            f"Labels are missing: there is only the class {classes.pop()}, and telling apart takes "
-            f"two or more. {WAYS_TO_LABEL}{cause}"
-        )
-
-
 @dataclass(frozen=True)
 class DefaultFit:
-    """One fit of the default classifier. ``order`` is the sort key for the class names."""
+    """One fit of the default classifier."""
 
     extractor: Extractor
     cache: FeatureCache
     ledger: Ledger
     rng: np.random.Generator
-    order: Callable[[str], Any]
+    label: Labeller
 
     def __call__(self, entries: list[Entry]) -> tuple[Labelled, LinearHead, Blend]:
         sample = self._sample(entries)
         is_whole = len(sample) == len(entries)
         title = "Reading images" if is_whole else "Reading a sample"
         readable = list(self._views(sample, self.cache, title))
-        part = self._label([entry for entry, _ in readable])
+        part = self.label([entry for entry, _ in readable])
         features = np.stack([vector for _, vector in readable])
         del readable
         search = MixSearch(
@@ -85,7 +61,7 @@ class DefaultFit:
         for entry, vector in self._reduced(rest, projection):
             reduced[len(kept)] = vector
             kept.append(entry)
-        whole = self._label(kept)
+        whole = self.label(kept)
         head, second = fit_reduced(
             reduced[: len(kept)], projection, whole.truth, whole.plan, self.rng
         )
@@ -100,16 +76,6 @@ class DefaultFit:
                 candidates=candidates + second.candidates,
                 corrected=second.corrected * discount,
             ),
-        )
-
-    def _label(self, entries: list[Entry]) -> Labelled:
-        check_two_classes(entries, self.ledger)
-        classes = sorted({entry.label for entry in entries}, key=self.order)
-        numbers = {name: number for number, name in enumerate(classes)}
-        truth = np.array([numbers[entry.label] for entry in entries])
-        is_validation = np.array([entry.row.split == "val" for entry in entries])
-        return Labelled(
-            entries, classes, truth, FoldPlan.of(truth, groups_of(entries), is_validation)
         )
 
     def _sample(self, entries: list[Entry]) -> list[Entry]:

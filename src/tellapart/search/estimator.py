@@ -28,13 +28,17 @@ from tellapart.search.training import train
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Tell images apart with a frozen backbone and an average of ridge heads.
+    """Tell images apart with a frozen backbone and ridge heads, or by a named method.
 
     Parameters
     ----------
     budget : float, optional
         Seconds that `fit` may take, one-off downloads and exports left out. Images are read at half
         the size if need be; a budget too small even for that is refused.
+    method : str, pipeline or list of those, optional
+        What to train in place of the default classifier: a name as `tellapart methods` lists them,
+        such as ``"hog+svm"``, or a scikit-learn pipeline of this package's features and one of its
+        classifiers. Of several, the best on held-out images is kept.
     backbone : str, path or None, default=DINOv2-small
         A timm model, or a folder with its ``config.json`` and ``model.safetensors``. None uses HOG
         and pixels alone, which needs no download.
@@ -44,7 +48,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For images with more channels than RGB: the one or three to use, counted from 1.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     random_state : int, default=0
-        Seeds the resampling that corrects the estimate. The model does not depend on it.
+        Seeds the correction of the estimate, and the folds of a ``method``. The default classifier
+        does not depend on it.
     verbose : bool, default=False
         Print what was found, and progress bars, to standard error.
 
@@ -72,6 +77,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         budget: float | None = None,
         *,
+        method: Any = None,
         backbone: str | os.PathLike[str] | None = DEFAULT_BACKBONE,
         size: int | None = None,
         bands: Sequence[int] | None = None,
@@ -80,6 +86,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         verbose: bool = False,
     ) -> None:
         self.budget = budget
+        self.method = method
         self.backbone = backbone
         self.size = size
         self.bands = bands
@@ -96,7 +103,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         started = time.perf_counter()
         options = Options.of(
-            self.backbone, self.size, self.bands, self.device, self.budget, self.random_state
+            self.backbone,
+            self.size,
+            self.bands,
+            self.device,
+            self.budget,
+            self.random_state,
+            self.method,
         )
         images, y = Images.of(images), column_or_1d(labels)
         units: Array = np.full(len(images), None) if groups is None else column_or_1d(groups)

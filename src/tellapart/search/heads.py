@@ -19,17 +19,15 @@ from tellapart.core.progress import Progress
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.evaluation.folds import FoldPlan
-from tellapart.evaluation.held_out import HeldOut, Origin
+from tellapart.evaluation.held_out import HeldOut
 from tellapart.evaluation.selection import blend_weights, chance_of_being_right, squared_errors
 from tellapart.features.extractor import Views
 from tellapart.search.catalogue import PENALTIES, mixes_for
-
-# Added to each variance, as a share of its view's mean, so that near-constant features stay small.
-_VARIANCE_FLOOR = 0.1
+from tellapart.search.scales import feature_scales
 
 
 class Candidate(NamedTuple):
-    """``score`` is held-out accuracy and ``loss`` squared error; None with nothing held out."""
+    """``score`` is held-out accuracy and ``loss`` its squared error; None with nothing held out."""
 
     name: str
     score: float | None
@@ -62,17 +60,22 @@ class Blend:
         return max(0.0, float(right.sum() - self.corrected.sum()))
 
 
+def class_shares(truth: Ints, class_count: int) -> Floats:
+    return np.bincount(truth, minlength=class_count).clip(min=1) / len(truth)
+
+
 def blend(
     seconds: dict[str, float], scores: Floats, truth: Ints, plan: FoldPlan, rng: np.random.Generator
 ) -> Blend:
     """Weigh the candidates named in ``seconds`` by their scores (candidates, n, classes)."""
-    priors = np.bincount(truth, minlength=scores.shape[2]).clip(min=1) / len(truth)
+    priors = class_shares(truth, scores.shape[2])
     decision = Decision.for_priors(priors)
     scores, truth, groups = scores[:, plan.judged], truth[plan.judged], plan.groups[plan.judged]
     losses = squared_errors(scores, truth) * decision.gains[truth]
     weights = blend_weights(losses.sum(axis=1))
-    origin: Origin = "validation" if plan.by_validation else "out-of-fold"
-    held_out = HeldOut(origin, np.tensordot(weights.astype(np.float32), scores, 1), truth, groups)
+    held_out = HeldOut(
+        plan.origin, np.tensordot(weights.astype(np.float32), scores, 1), truth, groups
+    )
     calibration = Calibration.fit(held_out, priors)
 
     def decide(scores: Floats) -> Ints:
@@ -169,11 +172,7 @@ class MixSearch:
         self._mean = self._rows.mean(axis=0, dtype=np.float64).astype(np.float32)
         self._rows -= self._mean
         variance = np.einsum("nd,nd->d", self._rows, self._rows) / len(features)
-        self._scale = np.zeros_like(variance)
-        for view in self._views.values():
-            if variance[view].any():
-                precision = 1 / (variance[view] + _VARIANCE_FLOOR * variance[view].mean())
-                self._scale[view] = np.sqrt(precision / (precision * variance[view]).sum())
+        self._scale = feature_scales(variance, self._views)
         self._rows *= self._scale
 
 

@@ -22,6 +22,8 @@ class Options:
     device: str = "auto"
     budget: float | None = None
     seed: int = 0
+    methods: tuple[Any, ...] = ()
+    """Names or pipelines; none stands for the default classifier."""
 
     @classmethod
     def of(
@@ -32,6 +34,7 @@ class Options:
         device: str,
         budget: float | None,
         seed: int,
+        method: Any = None,
     ) -> "Options":
         """Accept the settings as users give them: paths, lists, NumPy numbers and "none"."""
         if isinstance(backbone, os.PathLike):
@@ -43,6 +46,11 @@ class Options:
             device,
             budget,
             seed,
+            tuple(method)
+            if isinstance(method, list | tuple)
+            else ()
+            if method is None
+            else (method,),
         )
 
     def __post_init__(self) -> None:
@@ -54,10 +62,6 @@ class Options:
             )
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise TellapartError(f"The seed must be a whole number from 0 up, not {self.seed!r}.")
-        if self.backbone is None and self.device not in ("auto", "cpu"):
-            raise TellapartError(
-                f"Without a backbone, nothing can run on the device {self.device}."
-            )
 
 
 def _plain(number: Any) -> Any:

@@ -27,6 +27,7 @@ def summarise_test(model: Model, test: Scored | None, ledger: Ledger, seconds: f
     return {
         "classes": class_names(model),
         **_scores("test", test),
+        "method": model.method,
         "backbone": model.backbone,
         "size": model.members[0].extractor.conversion.size,
         "notes": ledger.notes,

@@ -1,32 +1,26 @@
 """One training run, from a data set to a model with its scores."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tellapart.core.cache import FeatureCache
-from tellapart.core.device import resolve_device
-from tellapart.data.conversion import Conversion
 from tellapart.data.dataset import SPLITS, Dataset
-from tellapart.data.depth import common_range
 from tellapart.data.names import counted, natural_key, some
 from tellapart.evaluation.folds import LEAST_VALIDATION
 from tellapart.evaluation.measures import measure
-from tellapart.features.default_views import default_extractor
-from tellapart.features.extractor import Extractor
-from tellapart.features.weights import find_weights
-from tellapart.model.model import Member, Model
-from tellapart.search.budget import SIZES, extractor_within
-from tellapart.search.default import DefaultFit, Labelled, check_two_classes
+from tellapart.model.model import Model
 from tellapart.search.heads import Blend
+from tellapart.search.labelled import Labelled, Labeller, check_two_classes
 from tellapart.search.ledger import Entry, Ledger, Seen
 from tellapart.search.options import Options
 from tellapart.search.scoring import Scored, score
+from tellapart.search.workbench import Workbench
 
+FOLDS = 5
 _CLASSES_SHOWN = 50
 
 
@@ -50,14 +44,19 @@ def train(
     started: float,
     order: Callable[[str], Any] = natural_key,
 ) -> Run:
-    """Fit the default classifier, estimate its accuracy, and only then score the test split.
+    """Fit a model, estimate its accuracy, and only then score the test split.
 
     ``started`` is the `time.perf_counter` reading from which the budget counts, and ``order`` the
     sort key for the classes.
     """
-    sizes = SIZES if options.size is None else (options.size,)
-    conversion = Conversion(sizes[0], bands=options.bands)
-    device = "cpu" if options.backbone is None else resolve_device(options.device)
+    methods = []
+    if options.methods not in ((), ("default",)):
+        from tellapart.search.method import Method
+
+        methods = [Method.of(given) for given in options.methods]
+    bench = Workbench(
+        options, ledger, started, uses_backbone=not methods or any(m.uses_backbone for m in methods)
+    )
 
     entries = ledger.admit(dataset, options.bands)
     training = [entry for entry in entries if entry.row.split != "test"]
@@ -66,37 +65,22 @@ def train(
     seen = Seen.of((entry.fingerprint, entry.row.group) for entry in training)
     testing = ledger.without_leaks([entry for entry in entries if entry.row.split == "test"], seen)
 
-    value_range = common_range(entry.value_range for entry in training if entry.value_range)
-    if value_range:
-        ledger.note("Deep images are read from {:g} (black) to {:g} (white).".format(*value_range))
-    before_download = time.perf_counter()
-    weights = None if options.backbone is None else find_weights(options.backbone, ledger.progress)
-    started += time.perf_counter() - before_download
-
-    def prepare(size: int) -> Extractor:
-        sized = replace(conversion, size=size, value_range=value_range)
-        return default_extractor(sized, weights, device, ledger.progress)
-
+    bench.prepare(training)
+    label = Labeller(ledger, order, FOLDS if methods else None, options.seed)
     with FeatureCache(ledger.progress) as cache:
-        if (budget := options.budget) is None:
-            extractor = prepare(sizes[0])
+        if methods:
+            from tellapart.search.contest import Contest
+
+            labelled, member, blend, name = Contest(bench, cache, label)(methods, training, testing)
         else:
-            everything = training + testing
-            extractor = extractor_within(
-                budget, started + budget, sizes, prepare, everything, cache, ledger
-            )
-        fit = DefaultFit(extractor, cache, ledger, np.random.default_rng(options.seed), order)
-        labelled, head, blend = fit(training)
-        model = Model(
-            tuple(labelled.classes),
-            (Member(extractor, head),),
-            blend.calibration,
-            blend.decision,
-            weights.name if weights else None,
-        )
+            labelled, member, blend = bench.fit_default(training, testing, cache, label)
+            name = None
+        backbone = bench.weights.name if bench.weights and member.extractor.graphs else None
+        classes = tuple(labelled.classes)
+        model = Model(classes, (member,), blend.calibration, blend.decision, backbone, name)
         _note_what_was_measured(dataset, labelled, ledger)
         test = score(model, testing, cache, ledger)
-    return Run(model, device, labelled, blend, _estimate(labelled, blend), test)
+    return Run(model, bench.device, labelled, blend, _estimate(labelled, blend), test)
 
 
 def _estimate(labelled: Labelled, blend: Blend) -> Scored | None:

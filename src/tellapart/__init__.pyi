@@ -1,0 +1,11 @@
+from . import classifiers as classifiers
+from . import clustering as clustering
+from . import features as features
+from ._version import __version__ as __version__
+from .core.errors import TellapartError as TellapartError
+from .data.conversion import read_image as read_image
+from .data.images import Images as Images
+from .data.layouts import read_dataset as read_dataset
+from .model.archive import load as load
+from .model.model import Model as Model
+from .search.estimator import ImageClassifier as ImageClassifier

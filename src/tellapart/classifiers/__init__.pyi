@@ -1,0 +1,11 @@
+from .adaboost import AdaBoost as AdaBoost
+from .bayes import GaussianBayes as GaussianBayes
+from .gradient_check import GradientCheck as GradientCheck
+from .gradient_check import check_gradient as check_gradient
+from .kernel_svm import KernelSVM as KernelSVM
+from .kernels import kernel_matrix as kernel_matrix
+from .knn import KNNClassifier as KNNClassifier
+from .linear import LinearClassifier as LinearClassifier
+from .losses import loss_and_gradient as loss_and_gradient
+from .pairwise import pairwise_distances as pairwise_distances
+from .tuning import TunedClassifier as TunedClassifier

@@ -1,0 +1,33 @@
+"""Every kind of part that a model file may hold. A file names a kind, never a module or a class."""
+
+from importlib import import_module
+
+HEADS = {
+    "linear": "classifiers.head.LinearHead",
+    "neighbours": "classifiers.voting.VotingHead",
+    "gaussians": "classifiers.gaussians.GaussianHead",
+    "kernel": "classifiers.kernels.KernelHead",
+    "trees": "classifiers.trees.TreesHead",
+}
+STEPS = {
+    "pixels": "features.pixels.PixelStep",
+    "colour": "features.colour.ColourStep",
+    "hog": "features.hog.HogStep",
+    "lbp": "features.lbp.LbpStep",
+    "sift": "features.sift.SiftStep",
+    "patches": "features.patches.PatchStep",
+    "polar": "features.polar.PolarStep",
+}
+_ALL = HEADS | STEPS
+
+
+def kind_of(part: type) -> str:
+    home = f"{part.__module__}.{part.__name__}".removeprefix("tellapart.")
+    return {home: kind for kind, home in _ALL.items()}[home]
+
+
+def class_of(kind: str) -> type:
+    if kind not in _ALL:
+        raise ValueError(f"the part {kind!r} is unknown")
+    module, _, name = _ALL[kind].rpartition(".")
+    return getattr(import_module(f"tellapart.{module}"), name)

@@ -1,0 +1,1 @@
+"""Compiled kernels and linear algebra that several methods share."""

@@ -1,0 +1,204 @@
+"""Trying named methods on the same folds, and keeping the best.
+
+Each candidate's held-out scores are calibrated and turned into labels as its model would do it. The
+one with the fewest mistakes wins, weighted as the decision weighs classes; the Brier score breaks
+ties.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tellapart.classifiers.base import Classifier, Folds, Trial
+from tellapart.classifiers.head import LinearHead
+from tellapart.classifiers.kernel_svm import KernelSVM, check_row_count
+from tellapart.classifiers.linear import LinearClassifier
+from tellapart.core.arrays import Array, Floats
+from tellapart.core.cache import FeatureCache
+from tellapart.core.errors import TellapartError
+from tellapart.evaluation.calibration import Calibration
+from tellapart.evaluation.decision import Decision
+from tellapart.evaluation.held_out import HeldOut
+from tellapart.evaluation.selection import chance_when_picking, squared_errors
+from tellapart.features.extractor import Extractor, Views
+from tellapart.model.model import Member
+from tellapart.numerics.axes import spread_sample
+from tellapart.numerics.moments import Moments
+from tellapart.search.budget import too_small
+from tellapart.search.heads import Blend, Candidate, class_shares
+from tellapart.search.labelled import Labelled, Labeller
+from tellapart.search.ledger import Entry
+from tellapart.search.method import Method
+from tellapart.search.method_views import extractor_for, look_at, read_features, shortfall
+from tellapart.search.scales import feature_scales, view_scales
+from tellapart.search.workbench import Workbench
+
+_TIE_BREAK = 1e-6
+_ROWS_TO_CALIBRATE = 2000
+_TRIALS_IN_RESERVE = 3
+"""One more trial and the final fit take about this many times the last trial."""
+
+
+class _Entrant(NamedTuple):
+    """``scores`` are those of the judged rows. ``right`` is given where they would flatter."""
+
+    name: str
+    seconds: float
+    scores: Floats
+    build: Callable[[], Member]
+    right: Floats | None = None
+
+
+class Contest:
+    """One run's comparison. Only the leader's scores and features are kept in memory."""
+
+    def __init__(self, bench: Workbench, cache: FeatureCache, label: Labeller) -> None:
+        self._bench, self._cache, self._label = bench, cache, label
+        self._labelled: Labelled | None = None
+
+    def __call__(
+        self, methods: Sequence[Method], training: list[Entry], testing: list[Entry]
+    ) -> tuple[Labelled, Member, Blend, str | None]:
+        """Return the images, the winner, what is known of it, and its name (None for default)."""
+        candidates, rights, losses, least = [], [], [], np.inf
+        for entrant in self._entrants(methods, training, testing):
+            probabilities, right = self._judge(entrant, _ROWS_TO_CALIBRATE)[1:]
+            truth = self._held_out(entrant).truth
+            brier = squared_errors(probabilities[None], truth)[0]
+            loss = (1 - right + _TIE_BREAK * brier) * self._decision.gains[truth]
+            score, mean_brier = (float(x.mean()) if len(x) else None for x in (right, brier))
+            candidates.append(Candidate(entrant.name, score, entrant.seconds, mean_brier, 0.0))
+            rights.append(right.astype(np.float32))
+            losses.append(loss)
+            if loss.sum() < least:
+                winner, place, least = entrant, len(candidates) - 1, loss.sum()
+        candidates[place] = candidates[place]._replace(weight=1.0)
+        held_out = self._held_out(winner)
+        corrected: Floats = np.empty(0)
+        if len(held_out.truth):
+            corrected = chance_when_picking(
+                np.array(rights), np.array(losses), held_out.groups, self._bench.rng
+            )
+        calibration = self._judge(winner, _ROWS_TO_CALIBRATE)[0]
+        blend = Blend(candidates, calibration, self._decision, held_out, corrected)
+        return (
+            self._images,
+            winner.build(),
+            blend,
+            None if winner.name == "default" else winner.name,
+        )
+
+    @property
+    def _images(self) -> Labelled:
+        assert self._labelled is not None
+        return self._labelled
+
+    @property
+    def _priors(self) -> Floats:
+        return class_shares(self._images.truth, len(self._images.classes))
+
+    @property
+    def _decision(self) -> Decision:
+        return Decision.for_priors(self._priors)
+
+    def _held_out(self, entrant: _Entrant) -> HeldOut:
+        plan = self._images.plan
+        return HeldOut(
+            plan.origin, entrant.scores, self._images.truth[plan.judged], plan.groups[plan.judged]
+        )
+
+    def _judge(self, entrant: _Entrant, most: int) -> tuple[Calibration, Floats, Floats]:
+        """Return the calibration, and each judged row's probabilities and whether it is right."""
+        whole = self._held_out(entrant)
+        rows = spread_sample(np.arange(len(whole.truth)), most)
+        part = HeldOut(whole.origin, whole.scores[rows], whole.truth[rows], whole.groups[rows])
+        calibration = Calibration.fit(part, self._priors)
+        probabilities = calibration(whole.scores)
+        right = (self._decision(probabilities) == whole.truth) * 1.0
+        return calibration, probabilities, right if entrant.right is None else entrant.right
+
+    def _entrants(
+        self, methods: Sequence[Method], training: list[Entry], testing: list[Entry]
+    ) -> Iterator[_Entrant]:
+        bench, named = self._bench, [method for method in methods if method.head]
+        if any(isinstance(method.classifier(0)[0], KernelSVM) for method in named):
+            check_row_count(len(training))
+        if len(named) < len(methods):  # It goes first, because it puts the images in its own order.
+            start = time.perf_counter()
+            self._labelled, member, blend = bench.fit_default(
+                training, testing, self._cache, self._label
+            )
+            spent = time.perf_counter() - start
+            yield _Entrant("default", spent, blend.held_out.scores, lambda: member, blend.corrected)
+        look = look_at(bench, training)
+        for method in named:
+            entries = self._labelled.entries if self._labelled else training
+            extractor = extractor_for(method, look, bench, entries)
+            if short := shortfall(extractor, bench, entries + testing, self._cache):
+                if self._labelled is None:
+                    raise too_small(bench.options.budget or 0, short + 1, len(entries + testing))
+                bench.ledger.note(f"To keep to the budget, {method.name({})} was not tried.")
+                continue
+            readable, features = read_features(extractor, bench, entries, self._cache)
+            if self._labelled is None:
+                self._labelled = self._label(readable)
+            elif len(readable) < len(entries):
+                raise TellapartError(
+                    "Some images changed or went away during the run. Train again."
+                )
+            yield from self._trials(method, extractor, features)
+
+    def _trials(self, method: Method, extractor: Extractor, features: Array) -> Iterator[_Entrant]:
+        bench, (_, classes, truth, plan) = self._bench, self._images
+        estimator, grid = method.classifier(bench.options.seed)
+        scale = _scale_for(estimator, features, extractor.views)
+        if scale is not None:
+            features = np.multiply(
+                features, scale, out=features if features.dtype == scale.dtype else None
+            )
+        every = np.arange(len(truth))
+        # With nothing to hold out, the first setting is taken, and none of its scores is used.
+        folds = Folds(features, truth, np.arange(len(classes)), plan.splits() or [(every, every)])
+        in_order = np.argsort(np.concatenate([rows for _, rows in folds.splits]))[
+            : plan.judged.sum()
+        ]
+
+        def build(trial: Trial, weight: float) -> Member:
+            head = estimator.refitted(trial, features, truth).head_
+            if not isinstance(head, LinearHead):
+                return Member(extractor, head, weight, scale)
+            weights = head.weights if scale is None else head.weights * scale
+            return Member(
+                extractor,
+                LinearHead(weights.astype(np.float32), head.bias.astype(np.float32)),
+                weight,
+            )
+
+        bench.ledger.progress.note(f"Trying {method.name({})} on {features.shape[1]:,} features.")
+        start, longest = time.perf_counter(), 0.0
+        for trial in estimator.trials(folds, grid):
+            seconds, name = time.perf_counter() - start, method.name(trial.settings)
+            # Heads score on all sorts of scales, and calibration expects about that of indicators.
+            weight = 1 / (float(np.ptp(trial.scores, axis=1).mean()) or 1)
+            scores = (weight * trial.scores[in_order]).astype(np.float32)
+            yield _Entrant(name, seconds, scores, partial(build, trial, weight))
+            start, longest = time.perf_counter(), max(longest, seconds)
+            if not len(scores):
+                return
+            if start + _TRIALS_IN_RESERVE * longest > bench.deadline:
+                bench.ledger.note(f"To keep to the budget, the search ended with {name}.")
+                return
+
+
+def _scale_for(estimator: Classifier, features: Array, views: Views) -> Floats | None:
+    """Return the factors that the features need, and stop a linear head from scaling them again."""
+    standardizes = isinstance(estimator, LinearClassifier) and estimator.standardize
+    if not standardizes and len(views) == 1:
+        return None
+    if standardizes:
+        estimator.set_params(standardize=False)
+    scales = feature_scales if standardizes else view_scales
+    return scales(Moments.of(features).variance, views).astype(np.float32)

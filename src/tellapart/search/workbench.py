@@ -1,0 +1,87 @@
+"""What every fit of one run shares: the conversion, the backbone, the device and the clock."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from tellapart.core.cache import FeatureCache
+from tellapart.core.checks import check_count
+from tellapart.core.device import resolve_device
+from tellapart.core.errors import TellapartError
+from tellapart.data.conversion import MAX_SIZE, Conversion
+from tellapart.data.depth import common_range
+from tellapart.features.default_views import default_extractor
+from tellapart.features.extractor import Extractor
+from tellapart.features.weights import Weights, find_weights
+from tellapart.model.model import Member
+from tellapart.search.budget import SIZES, extractor_within
+from tellapart.search.default import DefaultFit
+from tellapart.search.heads import Blend
+from tellapart.search.labelled import Labelled, Labeller
+from tellapart.search.ledger import Entry, Ledger
+from tellapart.search.options import Options
+
+_LEAST_FOR_VIEWS = 32
+
+
+class Workbench:
+    """Making one checks the options, so that a wrong one fails before any image is read.
+
+    ``deadline`` is the `time.perf_counter` reading at which the budget ends, or infinity.
+    """
+
+    def __init__(
+        self, options: Options, ledger: Ledger, started: float, *, uses_backbone: bool
+    ) -> None:
+        self.options, self.ledger, self.rng = options, ledger, np.random.default_rng(options.seed)
+        self.deadline = started + (options.budget or np.inf)
+        self.sizes = SIZES if options.size is None else (options.size,)
+        if uses_backbone:
+            check_count("The size", self.sizes[0], _LEAST_FOR_VIEWS, MAX_SIZE)
+        self.conversion = Conversion(self.sizes[0], bands=options.bands)
+        self._backbone = options.backbone if uses_backbone else None
+        if self._backbone is None and options.device not in ("auto", "cpu"):
+            raise TellapartError(
+                f"Without a backbone, nothing can run on the device {options.device}."
+            )
+        self.device = "cpu" if self._backbone is None else resolve_device(options.device)
+        self.weights: Weights | None = None
+
+    def prepare(self, training: list[Entry]) -> None:
+        """Settle the range of deep images, and fetch the weights."""
+        value_range = common_range(entry.value_range for entry in training if entry.value_range)
+        if value_range:
+            self.ledger.note(
+                "Deep images are read from {:g} (black) to {:g} (white).".format(*value_range)
+            )
+        self.conversion = replace(self.conversion, value_range=value_range)
+        if self._backbone is not None:
+            start = time.perf_counter()
+            self.weights = find_weights(self._backbone, self.ledger.progress)
+            self.deadline += time.perf_counter() - start
+
+    def default_views(self, size: int) -> Extractor:
+        """Return the default classifier's extractor. A one-off export counts as no time."""
+        start, conversion = time.perf_counter(), replace(self.conversion, size=size)
+        extractor = default_extractor(conversion, self.weights, self.device, self.ledger.progress)
+        self.deadline += time.perf_counter() - start
+        return extractor
+
+    def fit_default(
+        self, training: list[Entry], testing: list[Entry], cache: FeatureCache, label: Labeller
+    ) -> tuple[Labelled, Member, Blend]:
+        if (budget := self.options.budget) is None:
+            extractor = self.default_views(self.sizes[0])
+        else:
+            extractor = extractor_within(
+                budget,
+                self.deadline,
+                self.sizes,
+                self.default_views,
+                training + testing,
+                cache,
+                self.ledger,
+            )
+        labelled, head, blend = DefaultFit(extractor, cache, self.ledger, self.rng, label)(training)
+        return labelled, Member(extractor, head), blend
