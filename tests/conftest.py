@@ -86,7 +86,12 @@ def run_on(tmp_path):
 
     def run(data, groups=None):
         ledger = Ledger(SILENT)
-        result = train(read_dataset(data, groups=groups), Options(None, 64), ledger, started=0)
+        result = train(
+            read_dataset(data, groups=groups),
+            Options(None, 64, methods=("ridge",)),
+            ledger,
+            started=0,
+        )
         return summarise_run(result, ledger, 0)
 
     return run

@@ -19,9 +19,9 @@ from sklearn.datasets import load_sample_image
 
 from tellapart import ImageClassifier, TellapartError, load
 from tellapart.core.errors import ImageError
+from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.features.network import BatchRunner, ViewNetwork
 from tellapart.model.onnx_form import onnx_form
-from tellapart.search.options import DEFAULT_BACKBONE
 
 SIZE = 112
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target

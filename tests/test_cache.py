@@ -29,7 +29,10 @@ def converted(monkeypatch, cache_folder):
 
 def fit(images=IMAGES, size=64):
     return (
-        ImageClassifier(backbone=None, size=size).fit(images, LABELS).model_.members[0].head.weights
+        ImageClassifier(method="ridge", backbone=None, size=size)
+        .fit(images, LABELS)
+        .model_.members[0]
+        .head.weights
     )
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from tellapart.data.spreadsheet import guard, unguard
 
-QUICK = ("--backbone", "none", "--size", "64")
+QUICK = ("--method", "ridge", "--backbone", "none", "--size", "64")
 HOSTILE = "<img src=x onerror=alert(1)>[red]\x1b[2J"
 CLASSES = {"=1+1": 0, HOSTILE: 1, unicodedata.normalize("NFD", "고양이"): 7}
 

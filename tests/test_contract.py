@@ -21,6 +21,17 @@ from tellapart.classifiers import (
     TunedClassifier,
 )
 from tellapart.clustering import GaussianMixture, HierarchicalKMeans, KMeans
+from tellapart.coding import (
+    LCC,
+    LLC,
+    RBM,
+    VLAD,
+    Autoencoder,
+    FisherVector,
+    SparseCoding,
+    SuperVector,
+    VectorQuantiser,
+)
 
 ESTIMATORS = [
     KNNClassifier(),
@@ -41,10 +52,19 @@ ESTIMATORS = [
     HierarchicalKMeans(3, 1),
     GaussianMixture(2),
     GaussianMixture(2, covariance="diagonal"),
+    *(VectorQuantiser(atoms=4, assignment=how) for how in ("hard", "soft", "triangle", "tree")),
+    *(kind(atoms=3) for kind in (LCC, LLC, VLAD, SuperVector, FisherVector)),
+    SparseCoding(atoms=3, batches=3),
+    *(kind(atoms=3, steps=5) for kind in (RBM, Autoencoder)),
 ]
 PUBLIC = [
     getattr(package, name)
-    for package in (tellapart.classifiers, tellapart.clustering, tellapart.features)
+    for package in (
+        tellapart.classifiers,
+        tellapart.clustering,
+        tellapart.coding,
+        tellapart.features,
+    )
     for name in package.__all__
 ]
 
@@ -60,7 +80,14 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", [item for item in PUBLIC if hasattr(item, "prepared")])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        item
+        for item in PUBLIC
+        if hasattr(item, "prepared") and item.__name__ not in ("BackboneTokens", "CodedFeatures")
+    ],
+)
 def test_image_transformers_clone_and_pickle(kind):
     images, original = DIGITS.images[:6], kind(size=24)
     fitted = clone(original).fit(images)

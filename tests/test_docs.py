@@ -1,9 +1,13 @@
 import re
+import runpy
 from pathlib import Path
 
+import numpy as np
+import pytest
 from conftest import weights_or_skip, write_classes
+from PIL import Image
 
-from tellapart.search.options import DEFAULT_BACKBONE
+from tellapart.core.settings import DEFAULT_BACKBONE
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,3 +27,11 @@ def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_each_example_draws_its_picture(script, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setattr("sys.argv", [script.name, str(tmp_path / "out.png")])
+    runpy.run_path(str(script))
+    assert np.asarray(Image.open(tmp_path / "out.png").convert("L")).std() > 10

@@ -18,7 +18,7 @@ from tellapart.data import images
 from tellapart.search import estimator
 
 IMAGES, LABELS = (DIGITS.images[:200] * 15).astype(np.uint8), DIGITS.target[:200]
-QUICK = ImageClassifier(backbone=None, size=64)
+QUICK = ImageClassifier(method="ridge", backbone=None, size=64)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ GRAPH = "members/0/views0.onnx"
 @pytest.fixture(scope="module")
 def model():
     labels = np.array(["零", "один", "é"])[DIGITS.target[:200].clip(max=2)]
-    return ImageClassifier(backbone=None, size=96).fit(IMAGES[:200], labels).model_
+    return ImageClassifier(method="ridge", backbone=None, size=96).fit(IMAGES[:200], labels).model_
 
 
 @pytest.fixture

@@ -17,7 +17,9 @@ IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
 
 
 def fit(images, labels, groups=None, **options):
-    return ImageClassifier(backbone=None, **{"size": 64} | options).fit(images, labels, groups)
+    return ImageClassifier(method="ridge", backbone=None, **{"size": 64} | options).fit(
+        images, labels, groups
+    )
 
 
 def per_class(summary, which="test"):

@@ -1,5 +1,6 @@
 from . import classifiers as classifiers
 from . import clustering as clustering
+from . import coding as coding
 from . import features as features
 from ._version import __version__ as __version__
 from .core.errors import TellapartError as TellapartError

@@ -12,9 +12,10 @@ from tellapart.cli.jobs import train_into
 from tellapart.cli.output import claim_output
 from tellapart.core.errors import WeightsUnavailableError
 from tellapart.core.progress import Progress, printable
+from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.layouts import read_dataset
 from tellapart.features.weights import find_weights
-from tellapart.search.options import DEFAULT_BACKBONE, Options
+from tellapart.search.options import Options
 
 _IMAGES = 600
 _SIZE = 112  # Plenty for 8 × 8 pixels, and four times as fast as the default.
@@ -22,18 +23,15 @@ _SIZE = 112  # Plenty for 8 × 8 pixels, and four times as fast as the default.
 
 def run_demo(folder: Path | None, *, overwrite: bool, started: float) -> None:
     with claim_output(folder, Path("digits"), overwrite=overwrite) as output:
-        backbone: str | None = DEFAULT_BACKBONE
         try:
             find_weights(DEFAULT_BACKBONE, Progress(shown=True))
+            options = Options(size=_SIZE)
         except WeightsUnavailableError:
-            backbone = None
-            print(
-                "The pretrained weights cannot be downloaded; going on with HOG and pixels.",
-                file=sys.stderr,
-            )
+            print("The pretrained weights cannot be downloaded.", file=sys.stderr)
+            options = Options(backbone=None)
         images = output.folder / "digits"
         _write_digits(images)
-        train_into(output, "digits", read_dataset(images), Options(backbone, _SIZE), started)
+        train_into(output, "digits", read_dataset(images), options, started)
     command = shlex.join(["tellapart", "predict", str(output.folder), str(images / "test" / "7")])
     print(printable(f"Try:    {command}"))
 

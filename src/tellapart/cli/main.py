@@ -12,7 +12,8 @@ import typer
 from tellapart._version import __version__
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import printable
-from tellapart.search.options import DEFAULT_BACKBONE, Options
+from tellapart.core.settings import DEFAULT_BACKBONE
+from tellapart.search.options import Options
 
 _STARTED = time.perf_counter()
 

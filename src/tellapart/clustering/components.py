@@ -38,16 +38,10 @@ class Components:
 
         The powers, which `gather` takes, are [x, x², 1] if diagonal and else [x, 1].
         """
-        count, features = self.means.shape
-        is_diagonal = self.covariances.ndim == 2
-        powers = np.ones((len(X), (1 + is_diagonal) * features + 1), self.means.dtype)
-        np.subtract(X, self.origin, out=powers[:, :features])
-        matrix, constants = self._terms
-        if is_diagonal:
-            np.square(powers[:, :features], out=powers[:, features:-1])
-            joint = matrix @ powers.T
-        else:
-            whitened = (matrix @ powers.T).reshape(count, features, -1)
+        powers, (matrix, constants) = self._powers(X), self._terms
+        joint = matrix @ powers.T
+        if self.covariances.ndim == 3:
+            whitened = joint.reshape(*self.means.shape, -1)
             joint = constants[:, None] - np.einsum("kdn,kdn->kn", whitened, whitened)
         highest = joint.max(axis=0)
         joint -= highest
@@ -55,6 +49,10 @@ class Components:
         sums = joint.sum(axis=0)
         joint *= 1 / sums
         return joint, highest + np.log(sums), powers
+
+    def log_joint(self, X: Floats) -> Floats:
+        """Return ln(weight × density) as (n, components), for diagonal covariances."""
+        return self._powers(X) @ self._terms[0].T
 
     def gather(self, shares: Floats, powers: Floats) -> Statistics:
         """Return the sums, measured from `origin`, for responsibilities (components, n)."""
@@ -89,6 +87,14 @@ class Components:
         check_floats("covariances", self.covariances, count, features)
         if min(self.weights.min(), self.covariances.min()) <= 0:
             raise ValueError("a weight or a variance is not positive")
+
+    def _powers(self, X: Floats) -> Floats:
+        features, is_diagonal = X.shape[1], self.covariances.ndim == 2
+        powers = np.ones((len(X), (1 + is_diagonal) * features + 1), self.means.dtype)
+        np.subtract(X, self.origin, out=powers[:, :features])
+        if is_diagonal:
+            np.square(powers[:, :features], out=powers[:, features:-1])
+        return powers
 
     @cached_property
     def _terms(self) -> tuple[Floats, Floats]:

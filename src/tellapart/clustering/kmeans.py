@@ -14,13 +14,13 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from tellapart.clustering.base import rows_to_fit, rows_to_place
-from tellapart.clustering.lloyd import lloyd, transfer, unit_rows
+from tellapart.clustering.lloyd import lloyd, transfer
 from tellapart.clustering.seeding import plus_plus
 from tellapart.core.arrays import Floats, Ints
 from tellapart.core.checks import check_choice, check_count, check_number
 from tellapart.core.errors import TellapartError
 from tellapart.numerics.codebook import Codebook
-from tellapart.numerics.distances import Metric, all_pairs
+from tellapart.numerics.distances import Metric, all_pairs, unit_rows
 from tellapart.numerics.neighbours import Neighbours
 
 

@@ -9,9 +9,10 @@ from tellapart.core.arrays import Floats, Ints
 from tellapart.core.threads import parallel_map, run_blocks, serial_blas
 from tellapart.numerics.axes import spread_sample
 from tellapart.numerics.compiled import kernel
-from tellapart.numerics.distances import Metric, total
+from tellapart.numerics.distances import Metric, total, unit_rows
 from tellapart.numerics.moments import block_rows
 from tellapart.numerics.neighbours import Neighbours
+from tellapart.numerics.panels import useful_origin
 
 
 class Clusters(NamedTuple):
@@ -23,12 +24,6 @@ class Clusters(NamedTuple):
     rounds: int
 
 
-def unit_rows(X: Floats) -> Floats:
-    """Scale each row to length 1; a zero row stays zero."""
-    norms = np.sqrt(np.einsum("nd,nd->n", X, X, dtype=np.float64))[:, None]
-    return (X / np.where(norms > 0, norms, 1)).astype(X.dtype, copy=False)
-
-
 def lloyd(X: Floats, start: Floats, metric: str, most_rounds: int, tolerance: float) -> Clusters:
     """Cluster X, whose rows must have unit length for "cosine".
 
@@ -36,9 +31,10 @@ def lloyd(X: Floats, start: Floats, metric: str, most_rounds: int, tolerance: fl
     the features' mean variance.
     """
     sample = spread_sample(X, 2048)
-    variances, middle = sample.var(axis=0), sample.mean(axis=0)
-    # Far from zero, ‖x‖² + ‖c‖² − 2x·c would lose the differences in rounding.
-    origin = middle * (metric == "l2" and middle @ middle > 4 * variances.sum())
+    settled, origin = (
+        tolerance * sample.var(axis=0).mean(),
+        useful_origin(sample) * (metric == "l2"),
+    )
     X = np.ascontiguousarray(X - origin if origin.any() else X)
     centres, power = np.ascontiguousarray(start - origin, X.dtype), 1.0 if metric == "l1" else 2.0
     with serial_blas():
@@ -48,7 +44,7 @@ def lloyd(X: Floats, start: Floats, metric: str, most_rounds: int, tolerance: fl
         while rounds < most_rounds and not is_settled:
             moved = state.middles(centres)
             has_refilled = _refill(X, moved, state.labels, state.counts, power)
-            is_slight = np.square(moved - centres).sum() <= tolerance * variances.mean()
+            is_slight = np.square(moved - centres).sum() <= settled
             is_settled = (not state.assign(moved) or is_slight) and not has_refilled
             centres, rounds = moved, rounds + 1
     cost = float(_costs(X, centres, state.labels, power).sum())

@@ -1,10 +1,12 @@
-"""Settings that come from the environment."""
+"""Settings that come from the environment, and the default backbone."""
 
 import math
 import os
 from pathlib import Path
 
 from tellapart.core.errors import TellapartError
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
 def cache_folder() -> Path:

@@ -59,14 +59,14 @@ def map_quick(function: Callable[[Item], Result], items: Iterable[Item]) -> Iter
     two in a row prove long enough, and the rest go to the pool in runs of a few milliseconds.
     """
     iterator, latest = iter(items), 0.0
-    for item in iterator:
-        start = time.perf_counter()
-        result = function(item)
-        before, latest = latest, time.perf_counter() - start
-        yield result
-        if (seconds := min(before, latest)) > _WORTH_A_THREAD:
-            runs = batched(iterator, 1 + int(_RUN_SECONDS / seconds))
-            with serial_blas():
+    with serial_blas():  # Also here, since the number of threads changes a product's rounding.
+        for item in iterator:
+            start = time.perf_counter()
+            result = function(item)
+            before, latest = latest, time.perf_counter() - start
+            yield result
+            if (seconds := min(before, latest)) > _WORTH_A_THREAD:
+                runs = batched(iterator, 1 + int(_RUN_SECONDS / seconds))
                 for results in parallel_map(lambda run: list(map(function, run)), runs):
                     yield from results
 

@@ -1,5 +1,6 @@
 from .transformers import HOG as HOG
 from .transformers import LBP as LBP
+from .transformers import BackboneTokens as BackboneTokens
 from .transformers import ColourHistogram as ColourHistogram
 from .transformers import DenseSIFT as DenseSIFT
 from .transformers import PolarCoordinates as PolarCoordinates

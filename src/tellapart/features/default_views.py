@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from tellapart.core.cache import cache_key, read_entry, write_entry
 from tellapart.core.graph import Graph
@@ -34,18 +35,26 @@ def default_extractor(
     # float ones, so a GPU's model carries the float graph.
     on_cpu = device == "cpu"
 
-    def export() -> Graph:
-        progress.note(f"Preparing {weights.name} for {size}-pixel images, once.")
-        from tellapart.features.export import export_network
-
-        return export_network(weights, size, quantise=on_cpu)
-
-    graphs = _built_once(export, weights.digest, size, on_cpu), designed
+    graphs = _exported(weights, size, progress, quantise=on_cpu), designed
     if on_cpu:
         return Extractor(conversion, graphs)
     from tellapart.features.network import BatchRunner
 
     return Extractor(conversion, graphs, BatchRunner(weights, size, device))
+
+
+def token_graph(weights: Weights, size: int, depth: str, progress: Progress) -> Graph:
+    return _exported(weights, size, progress, quantise=True, tokens_at=depth)
+
+
+def _exported(weights: Weights, size: int, progress: Progress, **options: Any) -> Graph:
+    def export() -> Graph:
+        progress.note(f"Preparing {weights.name} for {size}-pixel images, once.")
+        from tellapart.features.export import export_network
+
+        return export_network(weights, size, **options)
+
+    return _built_once(export, weights.digest, size, *options.values())
 
 
 def _built_once(build: Callable[[], Graph], *settings: object) -> Graph:

@@ -18,16 +18,23 @@ from sklearn.datasets import load_sample_images
 from tellapart.core.errors import TellapartError
 from tellapart.core.graph import Graph
 from tellapart.core.graph_builder import IR_VERSION, OPSET
-from tellapart.features.network import ViewNetwork
+from tellapart.features.network import TokenNetwork, ViewNetwork
 from tellapart.features.weights import Weights
 
 _LEAST_COSINE = 0.97
 
 
-def export_network(weights: Weights, size: int, *, quantise: bool) -> Graph:
-    """Return a graph from size × size × 3 pixels to the views, checked against PyTorch."""
+def export_network(
+    weights: Weights, size: int, *, quantise: bool, tokens_at: str | None = None
+) -> Graph:
+    """Return a graph from size × size × 3 pixels to the views, or to one depth's tokens.
+
+    It is checked against PyTorch.
+    """
     with _quietly():
-        network = ViewNetwork(weights, size)
+        network = (
+            TokenNetwork(weights, size, tokens_at) if tokens_at else ViewNetwork(weights, size)
+        )
         example = torch.zeros(size, size, 3, dtype=torch.uint8)
         try:
             program = torch.onnx.export(
@@ -61,7 +68,9 @@ def agreement(graph: Graph, network: ViewNetwork) -> float:
         for ours, view in zip(
             graph(pixels), network(torch.from_numpy(pixels)).values(), strict=True
         ):
-            cosines.append(torch.cosine_similarity(torch.from_numpy(ours), view, dim=0).item())
+            cosines.append(
+                torch.cosine_similarity(torch.from_numpy(ours).ravel(), view.ravel(), dim=0).item()
+            )
     return float(np.min(cosines))
 
 

@@ -16,12 +16,12 @@ from tellapart.core.checks import check_count, check_flag
 from tellapart.features.gradients import gradient_row
 from tellapart.features.hog_graph import BINS, EPSILON
 from tellapart.features.normalising import l2_hys
-from tellapart.features.step import Step, check_holds
+from tellapart.features.step import Descriptors, LocalStep, check_holds, patch_grid
 from tellapart.numerics.compiled import kernel
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HogStep(Step):
+class HogStep(LocalStep):
     cell: int = 8
     block: int = 2
     bins: int = BINS
@@ -34,12 +34,13 @@ class HogStep(Step):
         check_count("bins", self.bins, 2, 360)
         check_flag("interpolate", self.interpolate)
 
-    def _vector(self, image: Array) -> Array:
+    def descriptors(self, image: Array) -> Descriptors:
         check_holds(image, self.cell * self.block, "one block")
         blocks = _blocks(image, self.cell, self.block, self.bins, self.interpolate)
         # The votes are sums of grey levels, and ε is meant for means on a scale of 0 to 1.
         l2_hys(blocks, EPSILON * 255 * self.cell**2, EPSILON, 0.0)
-        return blocks.reshape(-1)
+        centres = patch_grid(image, self.cell * self.block, self.cell)[2]
+        return Descriptors(blocks, centres, image.shape[:2])
 
 
 @kernel

@@ -85,6 +85,18 @@ class ViewNetwork(nn.Module):
         return dict(zip(DEPTHS, pairs, strict=True))
 
 
+class TokenNetwork(ViewNetwork):
+    """Maps (size, size, 3) pixels to the (rows, columns, width) patch tokens of one depth."""
+
+    def __init__(self, weights: Weights, size: int, depth: str) -> None:
+        super().__init__(weights, size)
+        self.depth = depth
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        maps, _ = self._read(pixels.view(1, self.size, self.size, 3))[self.depth]
+        return {"tokens": maps[0].permute(1, 2, 0)}
+
+
 class BatchRunner:
     """Runs a `ViewNetwork` on a device, with its products in bf16.
 

@@ -5,6 +5,7 @@ scale.
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
@@ -20,6 +21,10 @@ STEPS_VERSION = 1
 """Part of the cache key: raise it when a change alters what any step computes."""
 MOST_SIZE = 4096
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class TooSmallError(TellapartError):
+    """An image does not hold even one patch."""
 
 
 class Descriptors(NamedTuple):
@@ -50,6 +55,12 @@ class Step:
         if self.size is not None:
             check_count("size", self.size, 1, MOST_SIZE)
 
+    def length(self, image: Array) -> int:
+        """Return how long the vector of such an image will be, even before learning."""
+        trial = deepcopy(self) if self.learns else self
+        trial.learn(lambda _: image, 1)
+        return len(trial(image))
+
     def learn(self, image: Callable[[int], Array], count: int) -> None:
         """Learn from training images, which ``image`` reads by their numbers below ``count``."""
 
@@ -60,7 +71,7 @@ class Step:
         if self.is_grey:
             image = grey(image)
         if self.size is not None and image.shape[:2] != (self.size, self.size):
-            image = squashed(image, self.size)
+            image = resized(image, self.size, self.size)
         return np.ascontiguousarray(image)
 
     def _vector(self, image: Array) -> Array:
@@ -69,6 +80,8 @@ class Step:
 
 class LocalStep(Step):
     """Describes patches of the image; its vector is all of their descriptors in a row."""
+
+    reads_any_size: ClassVar[bool] = True
 
     def descriptors(self, image: Array) -> Descriptors:
         """Describe an image that is `prepared`."""
@@ -91,16 +104,18 @@ def coloured(image: Array) -> Array:
     return image if image.shape[2] == 3 else np.repeat(image, 3, axis=2)
 
 
-def squashed(image: Array, size: int) -> Array:
+def resized(image: Array, height: int, width: int) -> Array:
     is_rgb = image.dtype == np.uint8 and image.shape[2] == 3
     parts = [image] if is_rgb else np.moveaxis(image, 2, 0)
     bicubic = Image.Resampling.BICUBIC
-    return np.dstack([np.asarray(Image.fromarray(x).resize((size, size), bicubic)) for x in parts])
+    return np.dstack(
+        [np.asarray(Image.fromarray(x).resize((width, height), bicubic)) for x in parts]
+    )
 
 
 def check_holds(image: Array, side: int, what: str) -> None:
     if min(image.shape[:2]) < side:
-        raise TellapartError(
+        raise TooSmallError(
             f"An image of {image.shape[1]} x {image.shape[0]} pixels is smaller than {what} of "
             f"{side} x {side}. Give a larger size, or make that smaller."
         )

@@ -3,17 +3,20 @@
 Each takes its settings, and the work itself, from a step. ``make_union`` joins their vectors.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tellapart.core.arrays import Floats
+from tellapart.core.arrays import Array, Floats
 from tellapart.core.errors import TellapartError
 from tellapart.core.memory import check_fits
+from tellapart.core.progress import SILENT
+from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.images import Images
 from tellapart.data.source import Source
 from tellapart.features.batches import deep_range, each_image, read
@@ -25,6 +28,8 @@ from tellapart.features.pixels import PixelStep
 from tellapart.features.polar import PolarStep
 from tellapart.features.sift import SiftStep
 from tellapart.features.step import Descriptors, LocalStep, Step
+from tellapart.features.tokens import TokenStep
+from tellapart.features.weights import find_weights
 from tellapart.numerics.axes import spread_sample
 
 Batch = Images | Iterable[Source]
@@ -128,8 +133,10 @@ class ColourHistogram(ImageTransformer, ColourStep):
     """
 
 
-class HOG(ImageTransformer, HogStep):
+class HOG(LocalTransformer, HogStep):
     """Histograms of oriented gradients (Dalal and Triggs, CVPR 2005).
+
+    `describe` gives its blocks one by one.
 
     Parameters
     ----------
@@ -221,6 +228,27 @@ class WhitenedPatches(LocalTransformer, PatchStep):
     >>> WhitenedPatches().fit_transform(np.zeros((3, 12, 12), np.uint8)).shape
     (3, 432)
     """
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BackboneTokens(LocalTransformer, TokenStep):
+    """The patch tokens of a pretrained network, computed on the CPU. `fit` fetches its weights.
+
+    Parameters
+    ----------
+    backbone : str, default=DINOv2-small
+        A timm model, or a folder with its weights.
+    depth : {"early", "middle", "late"}, default="late"
+        The end of the network's first, second or last third.
+    size : int, default=224
+    """
+
+    backbone: str = DEFAULT_BACKBONE
+
+    learns: ClassVar[bool] = True
+
+    def learn(self, image: Callable[[int], Array], count: int) -> None:
+        self.attach(find_weights(self.backbone, SILENT), SILENT)
 
 
 class PolarTransform(ImageTransformer, PolarStep):

@@ -112,6 +112,5 @@ def _fetch(repository: str, name: str, progress: Progress) -> Path:
             f"The weights of {repository} are not on this machine and could not be downloaded "
             f"({cause}). If the name is right, save these two files into one folder on a machine "
             f"with internet access:{addresses}\nCopy the folder here and run again with "
-            "--backbone FOLDER. Or use --backbone none, which needs no weights and is far less "
-            "accurate."
+            "--backbone FOLDER."
         ) from error

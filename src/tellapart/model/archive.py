@@ -196,9 +196,7 @@ def _read_extractor(archive: ZipFile, member: dict[str, Any]) -> Extractor:
     graphs = tuple(Graph(archive.read(name)) for name in member["views"])
     for graph in graphs:
         graph.check_is_plain_arithmetic()
-        inputs = [(value.type, value.shape) for value in graph.session.get_inputs()]
-        if inputs != [("tensor(uint8)", [size, size, 3])]:
-            raise ValueError(f"a graph does not take {size} x {size} x 3 pixels")
+        graph.check_reads_pixels(size)
     steps = tuple(_read_part(archive, step, STEPS) for step in member.get("steps", ()))
     for step in steps:
         step.check()

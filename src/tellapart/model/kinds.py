@@ -17,8 +17,22 @@ STEPS = {
     "sift": "features.sift.SiftStep",
     "patches": "features.patches.PatchStep",
     "polar": "features.polar.PolarStep",
+    "tokens": "features.tokens.TokenStep",
+    "coded": "coding.step.CodedStep",
 }
-_ALL = HEADS | STEPS
+_INSIDE_STEPS = {
+    "quantiser": "coding.quantisation.Quantiser",
+    "tree": "clustering.descent.CentreTree",
+    "sparse": "coding.sparse.SparseCoder",
+    "lcc": "coding.sparse.LocalCoder",
+    "llc": "coding.llc.LinearCoder",
+    "vlad": "coding.residuals.Vlad",
+    "supervector": "coding.residuals.SuperVectorCoder",
+    "fisher": "coding.residuals.FisherCoder",
+    "rbm": "coding.units.RbmCoder",
+    "autoencoder": "coding.units.AutoencoderCoder",
+}
+_ALL = HEADS | STEPS | _INSIDE_STEPS
 
 
 def kind_of(part: type) -> str:

@@ -67,7 +67,7 @@ class Model:
     backbone : str or None
         The pretrained network whose weights the model holds.
     method : str or None
-        What `--method` would train it again; None for the default classifier.
+        What `--method` would train it again; None for the default classifier's ridge heads.
     """
 
     classes: tuple[Label, ...]

@@ -7,7 +7,7 @@ from tellapart.core.threads import run_blocks
 from tellapart.numerics import gaps, lanes
 from tellapart.numerics.compiled import kernel
 from tellapart.numerics.moments import block_rows
-from tellapart.numerics.panels import ROWS, meet, squared_norms, to_panels
+from tellapart.numerics.panels import ROWS, meet, squared_norms, to_panels, useful_origin
 from tellapart.numerics.shortlist import empty_shortlists, offer, sort_shortlists
 
 
@@ -15,18 +15,19 @@ class Codebook:
     """Ranks the centres by ‖c‖² − 2x·c in their own precision, so near-ties may go either way."""
 
     def __init__(self, centres: Floats) -> None:
-        self._origin = centres.mean(axis=0)
+        self._origin = useful_origin(centres)
+        self._is_moved = bool(self._origin.any())
         self._centres = np.ascontiguousarray(centres - self._origin)
         self._panels = to_panels(self._centres, squared_norms(self._centres))
 
     def nearest(self, X: Array, k: int = 1) -> tuple[Floats, Ints]:
         """Return the squared distances and the indices (n, k) of the nearest, in order."""
-        if not 1 <= k <= len(self._centres) or X.shape[1:] != self._origin.shape:
-            raise ValueError(f"Cannot find {k} centres for rows of shape {X.shape}.")
+        if not 1 <= k <= len(self._centres):
+            raise ValueError(f"There are not {k} centres.")
         distances, indices = empty_shortlists(len(X), k)
 
         def block(at: slice) -> None:
-            rows = np.ascontiguousarray(X[at] - self._origin, self._origin.dtype)
+            rows = self._placed(X[at])
             if k == 1:
                 nearest_one(rows, self._panels, indices[at].reshape(-1))
             else:
@@ -35,6 +36,17 @@ class Codebook:
 
         run_blocks(block, len(X), min(block_rows(X), 8192))
         return distances, indices
+
+    def labels(self, X: Array) -> Ints:
+        """Return the nearest centre's index alone, on this thread."""
+        labels = np.empty(len(X), np.intp)
+        nearest_one(self._placed(X), self._panels, labels)
+        return labels
+
+    def _placed(self, X: Array) -> Floats:
+        if X.shape[1:] != self._origin.shape:
+            raise ValueError(f"Rows of shape {X.shape} do not fit the centres.")
+        return np.ascontiguousarray(X - self._origin if self._is_moved else X, self._origin.dtype)
 
 
 @kernel

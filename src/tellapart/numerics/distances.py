@@ -77,6 +77,12 @@ def compact(rows: Array) -> Array:
     return as_floats(rows)
 
 
+def unit_rows(X: Floats) -> Floats:
+    """Scale each row to length 1; a zero row stays zero."""
+    norms = np.sqrt(np.einsum("nd,nd->n", X, X, dtype=np.float64))[:, None]
+    return (X / np.where(norms > 0, norms, 1)).astype(X.dtype, copy=False)
+
+
 def extremes(rows: Array) -> tuple[float, float]:
     step = max(1, 200_000 // rows.shape[1])
 

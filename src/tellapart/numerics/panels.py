@@ -27,6 +27,15 @@ def squared_norms(rows: Floats) -> Floats:
     return np.einsum("nd,nd->n", rows, rows)
 
 
+def useful_origin(sample: Floats) -> Floats:
+    """Return the rows' mean if they lie far from zero, and else zero, which saves a subtraction.
+
+    Far from zero, ‖x‖² + ‖c‖² − 2x·c would lose the differences in rounding.
+    """
+    mean = sample.mean(axis=0)
+    return mean * (mean @ mean > 4 * sample.var(axis=0).sum())
+
+
 def to_panels(points: Floats, norms: Floats, order: Ints | None = None) -> Floats:
     """Return (panels, d + 1, width): −2·points in that order, then their squared ``norms``.
 

@@ -8,7 +8,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from tellapart.core.arrays import Pixels
 from tellapart.core.errors import ImageError
 from tellapart.core.threads import parallel_map
 from tellapart.data.conversion import Conversion
@@ -21,7 +20,7 @@ from tellapart.search.scoring import Scored
 from tellapart.search.summary import Summary
 
 _MISTAKES_SHOWN = 24
-_TEMPLATES_SHOWN = 50
+_TEMPLATES_SHOWN, _ATOMS_SHOWN = 50, 144
 _THUMBNAIL_SIDE = 240
 
 
@@ -47,14 +46,29 @@ def render(name: str, model: Model, summary: Summary, scores: Sequence[Scored]) 
         summary=summary,
         scores=[scored.measures for scored in scores],
         mistakes=_illustrated(scores[-1], conversion) if scores else [],
-        templates=[(name, _png(picture)) for name, picture in model.templates()[:_TEMPLATES_SHOWN]],
+        dictionaries=_dictionaries(model),
+        templates=[
+            (name, _png(Image.fromarray(picture)))
+            for name, picture in model.templates()[:_TEMPLATES_SHOWN]
+        ],
     )
     return page.encode(errors="backslashreplace")
 
 
-def _png(pixels: Pixels) -> str:
+def _dictionaries(model: Model) -> list[tuple[int, str]]:
+    """Return each coder's atom count, and a sheet of its first atoms if they can be drawn."""
+    if not (steps := [step for step in model.members[0].extractor.steps if hasattr(step, "coder")]):
+        return []
+    from tellapart.coding.pictures import sheet, tiles_of
+    from tellapart.coding.step import CodedStep
+
+    drawn = [(step, tiles_of(step, _ATOMS_SHOWN)) for step in steps if isinstance(step, CodedStep)]
+    return [(step.coder.atoms, _png(sheet(tiles))) for step, tiles in drawn if tiles is not None]
+
+
+def _png(picture: Image.Image) -> str:
     file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG")
+    picture.save(file, "PNG")
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -7,6 +7,7 @@ ties.
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -32,20 +33,29 @@ from tellapart.search.heads import Blend, Candidate, class_shares
 from tellapart.search.labelled import Labelled, Labeller
 from tellapart.search.ledger import Entry
 from tellapart.search.method import Method
-from tellapart.search.method_views import extractor_for, look_at, read_features, shortfall
+from tellapart.search.method_views import learn, look_at, planned, read_features, shortfall
 from tellapart.search.scales import feature_scales, view_scales
 from tellapart.search.workbench import Workbench
 
 _TIE_BREAK = 1e-6
 _ROWS_TO_CALIBRATE = 2000
+_SECONDS_TO_LEARN = 10
 _TRIALS_IN_RESERVE = 3
 """One more trial and the final fit take about this many times the last trial."""
+
+
+class Winner(NamedTuple):
+    """A named method, with the name that would train it again with the settings that won."""
+
+    method: Method
+    name: str
 
 
 class _Entrant(NamedTuple):
     """``scores`` are those of the judged rows. ``right`` is given where they would flatter."""
 
     name: str
+    method: Method | None
     seconds: float
     scores: Floats
     build: Callable[[], Member]
@@ -61,8 +71,8 @@ class Contest:
 
     def __call__(
         self, methods: Sequence[Method], training: list[Entry], testing: list[Entry]
-    ) -> tuple[Labelled, Member, Blend, str | None]:
-        """Return the images, the winner, what is known of it, and its name (None for default)."""
+    ) -> tuple[Labelled, Member, Blend, Winner | None]:
+        """Return the images, the winner, what is known of it, and its name unless it is ridge."""
         candidates, rights, losses, least = [], [], [], np.inf
         for entrant in self._entrants(methods, training, testing):
             probabilities, right = self._judge(entrant, _ROWS_TO_CALIBRATE)[1:]
@@ -88,7 +98,7 @@ class Contest:
             self._images,
             winner.build(),
             blend,
-            None if winner.name == "default" else winner.name,
+            Winner(winner.method, winner.name) if winner.method else None,
         )
 
     @property
@@ -123,33 +133,61 @@ class Contest:
     def _entrants(
         self, methods: Sequence[Method], training: list[Entry], testing: list[Entry]
     ) -> Iterator[_Entrant]:
-        bench, named = self._bench, [method for method in methods if method.head]
-        if any(isinstance(method.classifier(0)[0], KernelSVM) for method in named):
-            check_row_count(len(training))
-        if len(named) < len(methods):  # It goes first, because it puts the images in its own order.
+        bench = self._bench
+        look, plans = look_at(bench, training), []
+        for method in methods:
+            if not method.is_whole:
+                with self._unless_optional(method):
+                    if isinstance(method.classifier(0)[0], KernelSVM):
+                        check_row_count(len(training))
+                    plans.append((method, planned(method, look, bench, len(training))))
+        if any(
+            method.is_whole for method in methods
+        ):  # First: it puts the images in its own order.
             start = time.perf_counter()
             self._labelled, member, blend = bench.fit_default(
                 training, testing, self._cache, self._label
             )
             spent = time.perf_counter() - start
-            yield _Entrant("default", spent, blend.held_out.scores, lambda: member, blend.corrected)
-        look = look_at(bench, training)
-        for method in named:
-            entries = self._labelled.entries if self._labelled else training
-            extractor = extractor_for(method, look, bench, entries)
-            if short := shortfall(extractor, bench, entries + testing, self._cache):
-                if self._labelled is None:
-                    raise too_small(bench.options.budget or 0, short + 1, len(entries + testing))
-                bench.ledger.note(f"To keep to the budget, {method.name({})} was not tried.")
-                continue
-            readable, features = read_features(extractor, bench, entries, self._cache)
+            yield _Entrant(
+                "ridge", None, spent, blend.held_out.scores, lambda: member, blend.corrected
+            )
+        for method, extractor in plans:
+            with self._unless_optional(method):
+                if (features := self._read(method, extractor, training, testing)) is not None:
+                    yield from self._trials(method, extractor, features)
+
+    @contextmanager
+    def _unless_optional(self, method: Method) -> Iterator[None]:
+        try:
+            yield
+        except TellapartError as error:
+            if not method.is_optional:
+                raise
+            self._bench.ledger.note(f"{method.name({})} was not tried. {error}")
+
+    def _read(
+        self, method: Method, extractor: Extractor, training: list[Entry], testing: list[Entry]
+    ) -> Array | None:
+        """Return the features of the training images, or None if there is no time for them."""
+        bench, entries = self._bench, self._labelled.entries if self._labelled else training
+        learning = _SECONDS_TO_LEARN * sum(step.learns for step in extractor.steps)
+        short = max(0.0, time.perf_counter() + learning - bench.deadline)
+        if not short:
+            bench.ledger.progress.note(f"Trying {method.name({})}.")
+            learn(extractor, bench, entries)
+            short = shortfall(extractor, bench, entries + testing, self._cache)
+        if short:
             if self._labelled is None:
-                self._labelled = self._label(readable)
-            elif len(readable) < len(entries):
-                raise TellapartError(
-                    "Some images changed or went away during the run. Train again."
-                )
-            yield from self._trials(method, extractor, features)
+                raise too_small(bench.options.budget or 0, short + 1, len(entries + testing))
+            bench.ledger.note(f"To keep to the budget, {method.name({})} was not tried.")
+            return None
+        readable, features = read_features(extractor, bench, entries, self._cache)
+        if self._labelled is None:
+            self._labelled = self._label(readable)
+        elif len(readable) < len(entries):
+            raise TellapartError("Some images changed or went away during the run. Train again.")
+        return features
 
     def _trials(self, method: Method, extractor: Extractor, features: Array) -> Iterator[_Entrant]:
         bench, (_, classes, truth, plan) = self._bench, self._images
@@ -177,14 +215,13 @@ class Contest:
                 weight,
             )
 
-        bench.ledger.progress.note(f"Trying {method.name({})} on {features.shape[1]:,} features.")
         start, longest = time.perf_counter(), 0.0
         for trial in estimator.trials(folds, grid):
             seconds, name = time.perf_counter() - start, method.name(trial.settings)
             # Heads score on all sorts of scales, and calibration expects about that of indicators.
             weight = 1 / (float(np.ptp(trial.scores, axis=1).mean()) or 1)
             scores = (weight * trial.scores[in_order]).astype(np.float32)
-            yield _Entrant(name, seconds, scores, partial(build, trial, weight))
+            yield _Entrant(name, method, seconds, scores, partial(build, trial, weight))
             start, longest = time.perf_counter(), max(longest, seconds)
             if not len(scores):
                 return

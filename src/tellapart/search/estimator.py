@@ -17,12 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from tellapart.core.arrays import Array, Floats
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import Progress
+from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.dataset import Dataset, Row
 from tellapart.data.images import Images
 from tellapart.data.names import counted, some
 from tellapart.data.source import Source
 from tellapart.search.ledger import Ledger
-from tellapart.search.options import DEFAULT_BACKBONE, Options
+from tellapart.search.options import Options
 from tellapart.search.summary import summarise_run
 from tellapart.search.training import train
 

@@ -7,10 +7,16 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from tellapart.core.errors import TellapartError
-from tellapart.search.menu import ALIASES, HEADS, SECTIONS, Item
+from tellapart.search.menu import ALIASES, CODERS, POOLING, SECTIONS, Item
 
 WORDS = {name: item for section in SECTIONS.values() for name, item in section.items()}
-_SPELLINGS = {"color": "colour", "gray": "grey", "standardise": "standardize"}
+_SPELLINGS = {
+    "color": "colour",
+    "gray": "grey",
+    "standardise": "standardize",
+    "normalization": "normalisation",
+    "neighbors": "neighbours",
+}
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 
 
@@ -55,7 +61,8 @@ def known(given: str, names: Collection[str], what: str) -> str:
 def _word(text: str) -> Word:
     given, _, listed = text.partition(":")
     name = known(given, WORDS, "a method")
-    allowed = [*WORDS[name].options, *["size"] * (name not in HEADS and name != "backbone")]
+    allowed = [*WORDS[name].options, *(POOLING if name in CODERS else ())]
+    allowed += ["size"] * any(WORDS[name].sides)
     allowed += [ALIASES[short] for short in ALIASES if short in allowed]
     options: dict[str, list[Any]] = {}
     values = None

@@ -13,20 +13,30 @@ class Item(NamedTuple):
     preset: Mapping[str, Any] = {}
     sides: tuple[int, int] = (0, 0)
     """For a feature: it reads images at their own size, kept within these bounds."""
+    coded_sides: tuple[int, int] | None = None
+    """The same before a coder, for a feature that a coder can take."""
+    usual: str = ""
+    """For a coder: the feature and the classifier that it gets unless others are named."""
 
 
 ALIASES = {"k": "n_neighbors"}
 
 _GREY = {"grey": "true or false; by default, whether the images are grey"}
 _SIFT = {
-    "patch": "side of a patch, a multiple of 4; a third of the size",
-    "step": "distance between patches; half a patch",
+    "patch": "side of a patch, a multiple of 4; a third of the size, or 16 before a coder",
+    "step": "distance between patches; half a patch, or size/42 before a coder",
     "root": "true for RootSIFT",
     "window": "weigh the cells by a Gaussian; true",
     "contrast": "flatter patches give zeros; 0.5 grey levels a pixel",
 }
 FEATURES = {
-    "pixels": Item("the pixels themselves", "features.pixels.PixelStep", _GREY, sides=(4, 32)),
+    "pixels": Item(
+        "the pixels themselves",
+        "features.pixels.PixelStep",
+        _GREY,
+        sides=(4, 32),
+        coded_sides=(4, 32),
+    ),
     "colour": Item(
         "a colour histogram",
         "features.colour.ColourStep",
@@ -37,12 +47,13 @@ FEATURES = {
         "histograms of oriented gradients",
         "features.hog.HogStep",
         {
-            "cell": "side of a cell; an eighth of the size",
+            "cell": "side of a cell; an eighth of the size, or size/32 before a coder",
             "block": "side of a block, in cells; 2",
             "bins": "orientations; 9",
             "interpolate": "share a vote between two orientations; true",
         },
         sides=(32, 96),
+        coded_sides=(64, 256),
     ),
     "lbp": Item(
         "histograms of local binary patterns",
@@ -57,19 +68,22 @@ FEATURES = {
         {"grid": 3},
         (32, 224),
     ),
-    "sift": Item("dense SIFT", "features.sift.SiftStep", _SIFT, sides=(36, 96)),
-    "rootsift": Item("dense RootSIFT", "features.sift.SiftStep", _SIFT, {"root": True}, (36, 96)),
+    "sift": Item("dense SIFT", "features.sift.SiftStep", _SIFT, {}, (36, 96), (64, 256)),
+    "rootsift": Item(
+        "dense RootSIFT", "features.sift.SiftStep", _SIFT, {"root": True}, (36, 96), (64, 256)
+    ),
     "patches": Item(
         "raw patches, whitened",
         "features.patches.PatchStep",
         {
             "patch": "side of a patch; 6",
-            "step": "distance between patches; 6",
+            "step": "distance between patches; 6, or size/40 before a coder",
             "contrast_floor": "added to each patch's variance; 10",
             "whitening_floor": "added to each eigenvalue; 0.1",
         }
         | _GREY,
         sides=(24, 36),
+        coded_sides=(24, 96),
     ),
     "polar": Item(
         "the image sampled on circles about its middle",
@@ -82,6 +96,13 @@ FEATURES = {
         }
         | _GREY,
         sides=(8, 48),
+    ),
+    "tokens": Item(
+        "the patch tokens of --backbone",
+        "features.tokens.TokenStep",
+        {"depth": "early, middle or late; late"},
+        sides=(224, 224),
+        coded_sides=(224, 224),
     ),
     "backbone": Item("the default classifier's views, from --backbone", "", {}),
 }
@@ -144,4 +165,144 @@ HEADS = {
         },
     ),
 }
-SECTIONS = {"Features": FEATURES, "Classifiers": HEADS}
+
+POOLING = {
+    "atoms": "size of the dictionary",
+    "pyramid": "grids to pool over, such as 1,2,4 or 1,3x1",
+    "pooling": "max, mean, sum or match; what suits the coder",
+    "normalisation": "none, l1, l2, root or intra; what suits the coder",
+    "pca": "reduce the descriptors to this many values, or none",
+    "scales": "copies of the image, each √2 smaller; 1",
+    "samples": "descriptors to learn from; 100000",
+}
+"""The options of every coder."""
+_QUANTISER = {
+    "assignment": "hard, soft, triangle or tree",
+    "neighbours": "centres in a soft code; 5",
+    "beta": "sharpness of a soft code; 10 for unit descriptors",
+}
+_UNITS = {
+    "sparsity": "mean activation, or none for the plain form; 0.05",
+    "beta": "strength of the sparsity; 3",
+    "steps": "of learning; 2000",
+    "learning_rate": "of learning; 0.003",
+}
+_LINEAR_ON_SIFT = "rootsift+svm"
+
+
+def _coder(summary: str, home: str, options: Mapping[str, str], usual: str, **preset: Any) -> Item:
+    return Item(summary, f"coding.{home}", options, preset, usual=usual)
+
+
+CODERS = {
+    "bow": _coder(
+        "a bag of words",
+        "quantisation.Quantiser",
+        _QUANTISER,
+        "rootsift+kernel-svm:kernel=chi2",
+        atoms=1024,
+        pyramid=(1,),
+        normalisation="l1",
+    ),
+    "spm": _coder(
+        "spatial pyramid matching",
+        "quantisation.Quantiser",
+        _QUANTISER,
+        "rootsift+kernel-svm:kernel=intersection",
+        atoms=400,
+        pyramid=(1, 2, 4),
+        pooling="match",
+    ),
+    "triangle": _coder(
+        "triangle codes",
+        "quantisation.Quantiser",
+        _QUANTISER,
+        "patches+svm",
+        atoms=1600,
+        pyramid=(2,),
+        assignment="triangle",
+        normalisation="none",
+        samples=400_000,
+    ),
+    "scspm": _coder(
+        "sparse codes",
+        "sparse.SparseCoder",
+        {"alpha": "strength of the L1 penalty; 0.15", "batches": "of dictionary learning; 100"},
+        _LINEAR_ON_SIFT,
+        atoms=1024,
+        pyramid=(1, 2, 4),
+    ),
+    "lcc": _coder(
+        "local coordinate codes",
+        "sparse.LocalCoder",
+        {"mu": "strength of locality; 0.3", "rounds": "of refining the anchors; 3"},
+        _LINEAR_ON_SIFT,
+        atoms=1024,
+        pyramid=(1, 2, 4),
+    ),
+    "llc": _coder(
+        "locality-constrained linear codes",
+        "llc.LinearCoder",
+        {"neighbours": "atoms in a code; 5", "ridge": "keeps the local system solvable; 0.0001"},
+        _LINEAR_ON_SIFT,
+        atoms=1024,
+        pyramid=(1, 2, 4),
+    ),
+    "supervector": _coder(
+        "super-vectors",
+        "residuals.SuperVectorCoder",
+        {"s": "weight of the counts, as a share of a descriptor's length; 0.1"},
+        _LINEAR_ON_SIFT,
+        atoms=128,
+        pyramid=(1, 2),
+        pca=64,
+    ),
+    "vlad": _coder(
+        "vectors of locally aggregated descriptors",
+        "residuals.Vlad",
+        {},
+        _LINEAR_ON_SIFT,
+        atoms=128,
+        pyramid=(1, 2),
+        pca=64,
+    ),
+    "fisher": _coder(
+        "Fisher vectors",
+        "residuals.FisherCoder",
+        {"floor": "added to each variance, as a share of the mean one; 0.01"},
+        _LINEAR_ON_SIFT,
+        atoms=64,
+        pyramid=(1, 2),
+        pca=64,
+        scales=3,
+    ),
+    "rbm": _coder(
+        "a sparse restricted Boltzmann machine",
+        "units.RbmCoder",
+        _UNITS | {"noise": "of the visible units, as a share of the data's deviation; 0.5"},
+        "patches+svm",
+        atoms=400,
+        pyramid=(2,),
+        normalisation="none",
+    ),
+    "autoencoder": _coder(
+        "a sparse autoencoder",
+        "units.AutoencoderCoder",
+        _UNITS | {"decay": "L2 penalty; 0.001"},
+        "patches+svm",
+        atoms=400,
+        pyramid=(2,),
+        normalisation="none",
+    ),
+}
+
+WHOLES = {
+    "ridge": Item(
+        "the default classifier's ridge heads, on --backbone or else on HOG and pixels", "", {}
+    ),
+    "default": Item(
+        "ridge; without pretrained weights, the best of that and coding pipelines", "", {}
+    ),
+}
+WITHOUT_WEIGHTS = ("ridge", "fisher", "triangle:atoms=400")
+SECTIONS = {"Features": FEATURES, "Coders": CODERS, "Classifiers": HEADS, "Whole methods": WHOLES}

@@ -14,16 +14,19 @@ from tellapart.data.conversion import MAX_SIZE, MIN_SIZE
 from tellapart.data.source import Content
 from tellapart.features.extractor import Extractor
 from tellapart.features.pixels import PixelStep
+from tellapart.features.tokens import TokenStep
 from tellapart.numerics.axes import spread_sample
 from tellapart.search.budget import reading_seconds
 from tellapart.search.ledger import Entry, images_of
-from tellapart.search.method import Look, Method
+from tellapart.search.method import Method
+from tellapart.search.recipes import Look, make_steps
 from tellapart.search.workbench import Workbench
 
 _IMAGES_TO_LOOK_AT = 100
 _LARGEST_SIDE_OF_INTEREST = 320
-_PIXELS_TO_LEARN_FROM = 30_000_000
-_MOST_TO_LEARN_FROM = 4000
+_PIXELS_TO_LEARN_FROM = 50_000_000
+_MOST_TO_LEARN_FROM = 60_000
+_MOST_UNASKED = 500_000_000
 _COPIES = 3
 """Of the features in memory: as read, as the solver wants them, and a fold's."""
 
@@ -44,19 +47,36 @@ def look_at(bench: Workbench, entries: list[Entry]) -> Look:
     return Look(int(np.median([look.side for look in looks])), all(look.is_grey for look in looks))
 
 
-def extractor_for(method: Method, look: Look, bench: Workbench, entries: list[Entry]) -> Extractor:
-    steps = method.steps(look, bench.options.size)
-    if method.uses_backbone:
-        extractor = replace(bench.default_views(bench.sizes[0]), steps=steps)
+def planned(method: Method, look: Look, bench: Workbench, count: int) -> Extractor:
+    """Return the extractor with nothing learned yet, if ``count`` images' features will fit."""
+    steps = make_steps(method.features, look, bench.options.size, bench.options.seed)
+    parts = [getattr(step, "descriptor", step) for step in steps]
+    for part in parts:
+        if isinstance(part, TokenStep) and bench.weights:
+            start = time.perf_counter()
+            part.attach(bench.weights, bench.ledger.progress)
+            bench.deadline += time.perf_counter() - start
+    if method.names("backbone"):
+        extractor = bench.default_views(bench.sizes[0])
     else:
-        size = min(max(MIN_SIZE, *(step.size or 0 for step in steps)), MAX_SIZE)
-        extractor = Extractor(replace(bench.conversion, size=size), (), steps=steps)
-    if learning := [step for step in steps if step.learns]:
+        size = min(max(MIN_SIZE, *(part.size or 0 for part in parts)), MAX_SIZE)
+        extractor = Extractor(replace(bench.conversion, size=size), ())
+    blank = np.zeros((extractor.conversion.size, extractor.conversion.size, 3), np.uint8)
+    width = sum(step.length(blank) for step in steps) + (extractor.width if extractor.graphs else 0)
+    what = f"{width:,} features of {count:,} images"
+    if method.is_optional and count * width > _MOST_UNASKED:
+        raise TellapartError(f"{what} would take long; ask for it by name.")
+    check_fits(4 * _COPIES * count * width, what, "Choose fewer features, or a smaller size.")
+    return replace(extractor, steps=steps)
+
+
+def learn(extractor: Extractor, bench: Workbench, entries: list[Entry]) -> None:
+    """Let the steps learn, without labels, from a sample of the training images."""
+    if learning := [step for step in extractor.steps if step.learns]:
         count = min(_MOST_TO_LEARN_FROM, _PIXELS_TO_LEARN_FROM // extractor.conversion.size**2)
         images = _converted(extractor, _some(entries, count))
-        for step in learning:
+        for step in bench.ledger.progress.track(learning, len(learning), "Learning features"):
             step.learn(images.__getitem__, len(images))
-    return extractor
 
 
 def read_features(
@@ -65,11 +85,6 @@ def read_features(
     """Return the readable entries and their vectors."""
     is_pixels = not extractor.graphs and all(
         isinstance(step, PixelStep) for step in extractor.steps
-    )
-    check_fits(
-        4 * _COPIES * len(entries) * extractor.width,
-        f"{extractor.width:,} features of {len(entries):,} images",
-        "Choose fewer features, or a smaller size.",
     )
     features = np.empty((len(entries), extractor.width), np.uint8 if is_pixels else np.float32)
     vectors = extractor.stream(images_of(entries).named(), cache)

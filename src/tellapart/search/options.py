@@ -8,8 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from tellapart.core.errors import TellapartError
-
-DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+from tellapart.core.settings import DEFAULT_BACKBONE
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from tellapart.model.model import Model
 from tellapart.search.heads import Blend
 from tellapart.search.labelled import Labelled, Labeller, check_two_classes
 from tellapart.search.ledger import Entry, Ledger, Seen
+from tellapart.search.menu import WITHOUT_WEIGHTS
+from tellapart.search.method import Method
 from tellapart.search.options import Options
 from tellapart.search.scoring import Scored, score
 from tellapart.search.workbench import Workbench
@@ -49,14 +51,8 @@ def train(
     ``started`` is the `time.perf_counter` reading from which the budget counts, and ``order`` the
     sort key for the classes.
     """
-    methods = []
-    if options.methods not in ((), ("default",)):
-        from tellapart.search.method import Method
-
-        methods = [Method.of(given) for given in options.methods]
-    bench = Workbench(
-        options, ledger, started, uses_backbone=not methods or any(m.uses_backbone for m in methods)
-    )
+    methods = [Method.of(given) for given in options.methods or ["default"]]
+    bench = Workbench(options, methods, ledger, started)
 
     entries = ledger.admit(dataset, options.bands)
     training = [entry for entry in entries if entry.row.split != "test"]
@@ -66,21 +62,41 @@ def train(
     testing = ledger.without_leaks([entry for entry in entries if entry.row.split == "test"], seen)
 
     bench.prepare(training)
-    label = Labeller(ledger, order, FOLDS if methods else None, options.seed)
+    methods = _spelled_out(methods, bench)
+    is_contest = not all(method.is_whole for method in methods)
+    label = Labeller(ledger, order, FOLDS if is_contest else None, options.seed)
     with FeatureCache(ledger.progress) as cache:
-        if methods:
+        if is_contest:
             from tellapart.search.contest import Contest
 
-            labelled, member, blend, name = Contest(bench, cache, label)(methods, training, testing)
+            labelled, member, blend, winner = Contest(bench, cache, label)(
+                methods, training, testing
+            )
         else:
             labelled, member, blend = bench.fit_default(training, testing, cache, label)
-            name = None
-        backbone = bench.weights.name if bench.weights and member.extractor.graphs else None
+            winner = None
+        is_pretrained = winner is None or winner.method.names("backbone", "tokens")
+        backbone = bench.weights.name if bench.weights and is_pretrained else None
+        name = winner.name if winner else None
         classes = tuple(labelled.classes)
         model = Model(classes, (member,), blend.calibration, blend.decision, backbone, name)
         _note_what_was_measured(dataset, labelled, ledger)
         test = score(model, testing, cache, ledger)
     return Run(model, bench.device, labelled, blend, _estimate(labelled, blend), test)
+
+
+def _spelled_out(methods: list[Method], bench: Workbench) -> list[Method]:
+    """Replace "default" by what it means with the weights at hand."""
+    named = [method for method in methods if not method.names("default")]
+    if len(named) == len(methods):
+        return methods
+    if bench.weights:
+        return [Method.of("ridge"), *named]
+    bench.ledger.note(
+        "No pretrained weights are used: the model learns from these images alone, which is less "
+        "accurate."
+    )
+    return [*(replace(Method.of(name), is_optional=True) for name in WITHOUT_WEIGHTS), *named]
 
 
 def _estimate(labelled: Labelled, blend: Blend) -> Scored | None:

@@ -8,7 +8,8 @@ import numpy as np
 from tellapart.core.cache import FeatureCache
 from tellapart.core.checks import check_count
 from tellapart.core.device import resolve_device
-from tellapart.core.errors import TellapartError
+from tellapart.core.errors import TellapartError, WeightsUnavailableError
+from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.conversion import MAX_SIZE, Conversion
 from tellapart.data.depth import common_range
 from tellapart.features.default_views import default_extractor
@@ -20,6 +21,7 @@ from tellapart.search.default import DefaultFit
 from tellapart.search.heads import Blend
 from tellapart.search.labelled import Labelled, Labeller
 from tellapart.search.ledger import Entry, Ledger
+from tellapart.search.method import Method
 from tellapart.search.options import Options
 
 _LEAST_FOR_VIEWS = 32
@@ -32,8 +34,16 @@ class Workbench:
     """
 
     def __init__(
-        self, options: Options, ledger: Ledger, started: float, *, uses_backbone: bool
+        self, options: Options, methods: list[Method], ledger: Ledger, started: float
     ) -> None:
+        uses_backbone = any(
+            method.names("default", "ridge", "backbone", "tokens") for method in methods
+        )
+        if options.backbone is None and any(method.names("tokens") for method in methods):
+            raise TellapartError("Tokens come from a backbone, and --backbone is none.")
+        self._can_do_without = options.backbone == DEFAULT_BACKBONE and not any(
+            method.names("ridge", "backbone", "tokens") for method in methods
+        )
         self.options, self.ledger, self.rng = options, ledger, np.random.default_rng(options.seed)
         self.deadline = started + (options.budget or np.inf)
         self.sizes = SIZES if options.size is None else (options.size,)
@@ -58,7 +68,13 @@ class Workbench:
         self.conversion = replace(self.conversion, value_range=value_range)
         if self._backbone is not None:
             start = time.perf_counter()
-            self.weights = find_weights(self._backbone, self.ledger.progress)
+            try:
+                self.weights = find_weights(self._backbone, self.ledger.progress)
+            except WeightsUnavailableError as error:
+                if not self._can_do_without:
+                    raise
+                self.ledger.progress.note(str(error))
+                self.device = "cpu"
             self.deadline += time.perf_counter() - start
 
     def default_views(self, size: int) -> Extractor:

@@ -1,0 +1,5 @@
+"""Local descriptors to codes, and codes to one vector for each image."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

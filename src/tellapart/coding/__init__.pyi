@@ -1,0 +1,16 @@
+from .functions import pool as pool
+from .functions import pyramid_match_kernel as pyramid_match_kernel
+from .functions import sparse_encode as sparse_encode
+from .images import CodedFeatures as CodedFeatures
+from .measures import CodeMeasures as CodeMeasures
+from .measures import measure_codes as measure_codes
+from .pictures import dictionary_picture as dictionary_picture
+from .transformers import LCC as LCC
+from .transformers import LLC as LLC
+from .transformers import RBM as RBM
+from .transformers import VLAD as VLAD
+from .transformers import Autoencoder as Autoencoder
+from .transformers import FisherVector as FisherVector
+from .transformers import SparseCoding as SparseCoding
+from .transformers import SuperVector as SuperVector
+from .transformers import VectorQuantiser as VectorQuantiser
