@@ -1,4 +1,4 @@
-"""Published accuracies of classical methods, reproduced with `tellapart train --method`."""
+"""Published accuracies reproduced with `tellapart train --method`."""
 
 import json
 import tempfile
@@ -51,5 +51,32 @@ def cifar(data):
     report(data, "cifar10", methods, validation=5000)
 
 
+def scenes(data):
+    """Each named pipeline as it comes, and the largest Fisher vector that was tried."""
+    methods = {"spm": 81.4, "scspm": 80.3, "llc": "", "fisher": ""}
+    methods["rootsift:step=4+fisher:atoms=256,pca=80,scales=5"] = ""
+    report(data, "scenes15", methods)
+
+
+def coders(data):
+    """Every coder on the same descriptors, into the same classifier."""
+    options = "pyramid=1,2,4,normalisation=l2,scales=1,samples=100000,atoms=1024"
+    names = [
+        *(f"bow:assignment={how},{options}" for how in ("hard", "tree", "soft")),
+        *(f"{name}:{options},pooling=max" for name in ("triangle", "rbm", "autoencoder")),
+        *(f"{name}:{options}" for name in ("scspm", "lcc", "llc")),
+        *(f"{name}:scales=1" for name in ("supervector", "vlad", "fisher")),
+    ]
+    report(data, "scenes15", {f"rootsift+{name}+svm:loss=one_vs_rest": "" for name in names})
+
+
+def triangle(data):
+    report(data, "cifar10", {"triangle": 77.9}, validation=5000)
+
+
+def lcc(data):
+    report(data, "mnist", {"pixels+lcc:atoms=4096,pca=64,mu=0.07": 98.1}, validation=10_000)
+
+
 if __name__ == "__main__":
-    run_chosen(__doc__, [fashion, cifar])
+    run_chosen(__doc__, [fashion, cifar, scenes, coders, triangle, lcc])

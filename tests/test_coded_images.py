@@ -185,7 +185,7 @@ def test_without_weights_the_default_codes_and_says_so(tmp_path):
     assert "could not be downloaded" in result.stderr
     assert any("No pretrained weights are used" in note for note in summary["notes"])
     assert summary["backbone"] is None
-    assert {"ridge", "fisher", "triangle"} <= {
+    assert {"ridge", "rootsift", "triangle"} <= {
         row["name"].split(":")[0].split("+")[0] for row in summary["candidates"]
     }
     assert (

@@ -129,7 +129,7 @@ def test_unused_atoms_are_replaced():
 def test_lcc_is_a_weighted_lasso_whose_rounds_never_lose():
     values = []
     for rounds in range(4):
-        coder = LCC(atoms=50, rounds=rounds).fit(TRAINING)
+        coder = LCC(atoms=50, mu=0.3, rounds=rounds).fit(TRAINING)
         codes, limits = (
             coder.transform(TRAINING),
             0.3 * cdist(TRAINING, coder.dictionary_, "sqeuclidean"),
@@ -248,7 +248,9 @@ def test_the_autoencoders_gradients_match_autograd(sparsity):
         )
     loss.backward()
     for ours, tensor in zip(
-        Autoencoder(sparsity=sparsity).gradients(parameters, NEW, rng), tensors, strict=True
+        Autoencoder(sparsity=sparsity, beta=3, decay=1e-3).gradients(parameters, NEW, rng),
+        tensors,
+        strict=True,
     ):
         assert_allclose(ours, tensor.grad, atol=1e-7)
 
@@ -303,7 +305,9 @@ def test_the_measures_tell_sparse_from_local():
     sparse = measure_codes(
         SparseCoding(atoms=100, alpha=0.05, batches=5).fit(roll), roll, noise=0.01
     )
-    local = measure_codes(LCC(atoms=100).fit(roll), roll, noise=0.01, weights=[[1, 0, 0, 0]])
+    local = measure_codes(
+        LCC(atoms=100, mu=0.3).fit(roll), roll, noise=0.01, weights=[[1, 0, 0, 0]]
+    )
     assert min(sparse.activation_sparsity, local.activation_sparsity) > 0.96
     assert (sparse.model_sparsity, local.model_sparsity) == (0, 0.75)
     assert local.anchor_distance < 0.6 * sparse.anchor_distance

@@ -1,17 +1,20 @@
 """Starting centres by greedy k-means++ (Arthur and Vassilvitskii 2007).
 
 Each new centre is the best of six rows, drawn in proportion to their squared distance from the
-centres so far. A large set is seeded from a sample, as the cost would otherwise rival all rounds.
+centres so far. A large job is seeded from a sample and its principal components, as the cost would
+otherwise exceed that of all rounds.
 """
 
 import numpy as np
 
 from tellapart.core.arrays import Floats, Ints
 from tellapart.numerics import lanes
+from tellapart.numerics.axes import leading_axes, spread_sample
 from tellapart.numerics.compiled import summing_kernel
 from tellapart.numerics.panels import ROWS, meet, squared_norms, to_panels
 
 _LEAST_SAMPLE, _SAMPLE_PER_CENTRE = 10_000, 8
+_MOST_WORK, _AXES = 3e9, 48
 
 
 def plus_plus(X: Floats, count: int, random: np.random.RandomState) -> Floats:
@@ -19,6 +22,8 @@ def plus_plus(X: Floats, count: int, random: np.random.RandomState) -> Floats:
     size = max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * count)
     sample = X if len(X) <= size else X[random.choice(len(X), size, replace=False)]
     centred = np.ascontiguousarray(sample - sample.mean(axis=0))
+    if count * centred.size > _MOST_WORK and X.shape[1] > 2 * _AXES and centred.any():
+        centred = centred @ leading_axes(spread_sample(centred, 2048), _AXES)[0]
     norms = squared_norms(centred)
     return sample[_choose(centred, norms, to_panels(centred, norms), random.rand(count, ROWS))]
 

@@ -89,8 +89,8 @@ class SparseCoder(_LassoCoder):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LocalCoder(_LassoCoder):
-    mu: float = 0.3
-    rounds: int = 3
+    mu: float = 0.1
+    rounds: int = 5
 
     def check(self) -> None:
         super().check()

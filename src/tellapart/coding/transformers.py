@@ -146,8 +146,8 @@ class LCC(VectorCoder, LocalCoder):
     Parameters
     ----------
     atoms : int, default=256
-    mu : float, default=0.3
-    rounds : int, default=3
+    mu : float, default=0.1
+    rounds : int, default=5
         Of refining the k-means anchors for this objective.
 
     References
@@ -264,7 +264,7 @@ class RBM(VectorCoder, RbmCoder):
         The strength of that pull.
     visible : {"gaussian", "binary"}, default="gaussian"
         Binary units take values from 0 to 1.
-    noise : float, default=0.5
+    noise : float, default=0.7
         The deviation of Gaussian units, as a share of the data's.
     steps, learning_rate : default=2000, 0.003
 
@@ -288,11 +288,11 @@ class Autoencoder(VectorCoder, AutoencoderCoder):
     atoms : int, default=256
     sparsity : float or None, default=0.05
         The mean activation to which each unit is pulled; None gives the plain autoencoder.
-    beta : float, default=3
+    beta : float, default=10
         The strength of that pull.
-    decay : float, default=0.001
+    decay : float, default=0.01
         The L2 penalty on the weights.
-    steps, learning_rate : default=2000, 0.003
+    steps, learning_rate : default=2000, 0.01
         Of Adam, in batches of 256.
 
     Attributes

@@ -118,7 +118,7 @@ class RbmCoder(UnitCoder):
     """One step of contrastive divergence (Hinton 2002), with the autoencoder's sparsity term."""
 
     visible: str = "gaussian"
-    noise: float = 0.5
+    noise: float = 0.7
 
     def check(self) -> None:
         super().check()
@@ -157,7 +157,9 @@ class RbmCoder(UnitCoder):
 class AutoencoderCoder(UnitCoder):
     """Minimises mean ½‖hV + b − x‖² + decay·(ΣW² + ΣV²) + beta·Σ KL(sparsity ‖ mean h)."""
 
-    decay: float = 1e-3
+    beta: float = 10.0
+    learning_rate: float = 0.01
+    decay: float = 0.01
 
     def check(self) -> None:
         super().check()

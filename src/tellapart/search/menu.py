@@ -172,7 +172,7 @@ POOLING = {
     "pooling": "max, mean, sum or match; what suits the coder",
     "normalisation": "none, l1, l2, root or intra; what suits the coder",
     "pca": "reduce the descriptors to this many values, or none",
-    "scales": "copies of the image, each √2 smaller; 1",
+    "scales": "copies of the image, each √2 smaller",
     "samples": "descriptors to learn from; 100000",
 }
 """The options of every coder."""
@@ -183,11 +183,12 @@ _QUANTISER = {
 }
 _UNITS = {
     "sparsity": "mean activation, or none for the plain form; 0.05",
-    "beta": "strength of the sparsity; 3",
+    "beta": "strength of the sparsity; 3 for rbm, 10 for autoencoder",
     "steps": "of learning; 2000",
-    "learning_rate": "of learning; 0.003",
+    "learning_rate": "of learning; 0.003 for rbm, 0.01 for autoencoder",
 }
-_LINEAR_ON_SIFT = "rootsift+svm"
+_LINEAR_ON_SIFT = "rootsift+svm:loss=one_vs_rest"
+_LINEAR_ON_PATCHES = "patches+svm:loss=one_vs_rest"
 
 
 def _coder(summary: str, home: str, options: Mapping[str, str], usual: str, **preset: Any) -> Item:
@@ -212,12 +213,13 @@ CODERS = {
         atoms=400,
         pyramid=(1, 2, 4),
         pooling="match",
+        scales=3,
     ),
     "triangle": _coder(
         "triangle codes",
         "quantisation.Quantiser",
         _QUANTISER,
-        "patches+svm",
+        _LINEAR_ON_PATCHES,
         atoms=1600,
         pyramid=(2,),
         assignment="triangle",
@@ -235,7 +237,7 @@ CODERS = {
     "lcc": _coder(
         "local coordinate codes",
         "sparse.LocalCoder",
-        {"mu": "strength of locality; 0.3", "rounds": "of refining the anchors; 3"},
+        {"mu": "strength of locality; 0.1", "rounds": "of refining the anchors; 5"},
         _LINEAR_ON_SIFT,
         atoms=1024,
         pyramid=(1, 2, 4),
@@ -254,7 +256,7 @@ CODERS = {
         {"s": "weight of the counts, as a share of a descriptor's length; 0.1"},
         _LINEAR_ON_SIFT,
         atoms=128,
-        pyramid=(1, 2),
+        pyramid=(1, "3x1"),
         pca=64,
     ),
     "vlad": _coder(
@@ -263,7 +265,7 @@ CODERS = {
         {},
         _LINEAR_ON_SIFT,
         atoms=128,
-        pyramid=(1, 2),
+        pyramid=(1, "3x1"),
         pca=64,
     ),
     "fisher": _coder(
@@ -271,16 +273,16 @@ CODERS = {
         "residuals.FisherCoder",
         {"floor": "added to each variance, as a share of the mean one; 0.01"},
         _LINEAR_ON_SIFT,
-        atoms=64,
-        pyramid=(1, 2),
+        atoms=128,
+        pyramid=(1, "3x1"),
         pca=64,
         scales=3,
     ),
     "rbm": _coder(
         "a sparse restricted Boltzmann machine",
         "units.RbmCoder",
-        _UNITS | {"noise": "of the visible units, as a share of the data's deviation; 0.5"},
-        "patches+svm",
+        _UNITS | {"noise": "of the visible units, as a share of the data's deviation; 0.7"},
+        _LINEAR_ON_PATCHES,
         atoms=400,
         pyramid=(2,),
         normalisation="none",
@@ -288,8 +290,8 @@ CODERS = {
     "autoencoder": _coder(
         "a sparse autoencoder",
         "units.AutoencoderCoder",
-        _UNITS | {"decay": "L2 penalty; 0.001"},
-        "patches+svm",
+        _UNITS | {"decay": "L2 penalty; 0.01"},
+        _LINEAR_ON_PATCHES,
         atoms=400,
         pyramid=(2,),
         normalisation="none",
@@ -304,5 +306,9 @@ WHOLES = {
         "ridge; without pretrained weights, the best of that and coding pipelines", "", {}
     ),
 }
-WITHOUT_WEIGHTS = ("ridge", "fisher", "triangle:atoms=400")
+WITHOUT_WEIGHTS = (
+    "ridge",
+    "rootsift+fisher+patches+fisher:atoms=64,pca=32,scales=2+svm:loss=one_vs_rest",
+    "triangle:atoms=400,samples=100000",
+)
 SECTIONS = {"Features": FEATURES, "Coders": CODERS, "Classifiers": HEADS, "Whole methods": WHOLES}
