@@ -18,7 +18,7 @@ def as_one_file(data, name, path, validation):
     return path
 
 
-def report(data, name, methods, validation=0):
+def report(data, name, methods, validation=0, options=()):
     """Train each method, and print its test accuracy beside the published one."""
     with tempfile.TemporaryDirectory() as folder:
         scratch, source = Path(folder), data / name
@@ -26,7 +26,9 @@ def report(data, name, methods, validation=0):
             source = as_one_file(data, name, scratch / "data.npz", validation)
         for number, (method, published) in enumerate(methods.items()):
             run, cache = scratch / f"run{number}", empty_cache(scratch / f"cache{number}")
-            took = timed(TELLAPART, "train", source, "-o", run, "--method", method, cache=cache)
+            took = timed(
+                TELLAPART, "train", source, "-o", run, "--method", method, *options, cache=cache
+            )
             summary = json.loads((run / "summary.json").read_text(encoding="utf-8"))
             test, estimate = (100 * summary[key]["accuracy"] for key in ("test", "estimate"))
             print(
@@ -70,6 +72,11 @@ def coders(data):
     report(data, "scenes15", {f"rootsift+{name}+svm:loss=one_vs_rest": "" for name in names})
 
 
+def without_weights(data):
+    for task in ("eurosat", "flowers", "scenes15", "signs", "solar", "steel", "trash"):
+        report(data, task, {"default": "", "ridge": ""}, options=["--backbone", "none"])
+
+
 def triangle(data):
     report(data, "cifar10", {"triangle": 77.9}, validation=5000)
 
@@ -79,4 +86,4 @@ def lcc(data):
 
 
 if __name__ == "__main__":
-    run_chosen(__doc__, [fashion, cifar, scenes, coders, triangle, lcc])
+    run_chosen(__doc__, [fashion, cifar, scenes, coders, without_weights, triangle, lcc])

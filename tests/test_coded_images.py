@@ -26,6 +26,7 @@ from tellapart.coding import (
     pool,
     pyramid_match_kernel,
 )
+from tellapart.core.errors import WeightsUnavailableError
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.features import HOG, BackboneTokens, DenseSIFT, RawPixels, WhitenedPatches
 from tellapart.features.network import ViewNetwork
@@ -152,6 +153,7 @@ def test_a_pipeline_with_a_coder_is_a_method():
 
 def test_tokens_are_the_default_classifiers_and_save_into_a_model(tmp_path):
     weights = weights_or_skip(DEFAULT_BACKBONE)
+    assert BackboneTokens().size == 224
     photo = PHOTO[:56, :56].copy()
     [found] = BackboneTokens(size=56, depth="middle").fit([photo]).describe([photo])
     grid = pool(found.values, found.centres, found.shape, [4], "mean").ravel()
@@ -201,3 +203,15 @@ def test_a_default_pipeline_that_does_not_suit_is_left_out():
     assert fitted.predict(IMAGES[[0, 1]]).tolist() == [0, 1]
     hurried = ImageClassifier(5, backbone=None).fit(IMAGES[:40], LABELS[:40])
     assert sum("was not tried" in note for note in hurried.summary_["notes"]) == 2
+
+
+def test_python_warns_when_it_goes_on_without_weights(monkeypatch):
+    def unavailable(*_):
+        raise WeightsUnavailableError("No network.")
+
+    monkeypatch.setattr("tellapart.search.workbench.find_weights", unavailable)
+    with pytest.warns(UserWarning, match="without pretrained weights. No network"):
+        ImageClassifier(5).fit(IMAGES[:20], LABELS[:20])
+    for asked in ({"method": "ridge"}, {"backbone": "resnet18"}):
+        with pytest.raises(WeightsUnavailableError):
+            ImageClassifier(**asked).fit(IMAGES[:20], LABELS[:20])

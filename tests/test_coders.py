@@ -168,6 +168,7 @@ def test_quantisers_follow_their_formulas():
     assert_allclose(
         coders["soft"].transform(NEW), softmax(np.where(is_near, -10 * z**2, -np.inf), axis=1)
     )
+    z = cdist(NEW, coders["triangle"].dictionary_)
     assert_allclose(
         coders["triangle"].transform(NEW), (z.mean(axis=1, keepdims=True) - z).clip(0), atol=1e-12
     )

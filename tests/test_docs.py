@@ -23,6 +23,14 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert names["model"].predict(names["test"].images).tolist() == names["test"].labels
 
 
+@pytest.mark.parametrize("page", ["methods", "classifiers", "features", "coding"])
+def test_the_estimators_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert capsys.readouterr().out
+
+
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):

@@ -101,14 +101,13 @@ def test_the_best_of_several_is_kept(methods, winner):
     assert summary["estimate"]["accuracy"] > 0.9
 
 
-def test_random_labels_score_at_chance_after_choosing_among_many():
-    rng, estimates = np.random.default_rng(0), []
-    for _ in range(8):
-        labels = rng.permutation(np.arange(100) % 2)
-        estimates.append(
-            ImageClassifier(method="knn").fit(IMAGES[:100], labels).estimate_["accuracy"]
-        )
-    assert 0.42 < np.mean(estimates) < 0.54
+def test_the_estimate_takes_off_the_luck_of_choosing_among_many():
+    rng, estimates, winners = np.random.default_rng(0), [], []
+    for _ in range(12):
+        fitted = ImageClassifier(method="knn").fit(IMAGES[:200], rng.permutation(200) % 2)
+        estimates.append(fitted.estimate_["accuracy"])
+        winners.append(max(row["score"] for row in fitted.summary_["candidates"]))
+    assert 0.46 < np.mean(estimates) < min(0.54, np.mean(winners) - 0.02)
 
 
 def test_picking_the_best_coin_is_corrected_to_a_half():

@@ -27,6 +27,7 @@ from tellapart.classifiers.full_batch import FullBatch
 from tellapart.classifiers.head import LinearHead
 from tellapart.classifiers.losses import LOSSES, LossName
 from tellapart.classifiers.mini_batch import Descent, MiniBatch, loss_at_zero, safe_rate
+from tellapart.classifiers.penalty_path import walk
 from tellapart.classifiers.templates import as_pictures
 from tellapart.classifiers.weighting import row_weights
 from tellapart.core.arrays import Array, Floats, Pixels
@@ -302,44 +303,11 @@ class LinearClassifier(Classifier):
         self._velocity = state.velocity
 
     def _path(self, folds: Folds, alpha: Sequence[float] | None) -> Iterator[Trial]:
-        """Go from the strongest penalty to the weakest, each fold starting from its last solution.
-
-        This always solves in full batches, and ten times more roughly than the final fit, which is
-        enough to rank penalties. Its own range ends where weaker ones stop helping.
-        """
+        """The folds are solved in full batches, and ten times more roughly than the final fit."""
         weights = row_weights(folds.truth, folds.classes, self.class_weight, None)
         solver = self._full_batch(folds.X, folds.truth, weights, folds.class_count)
-        shares = np.zeros((2, len(folds.splits), len(weights)))
-        for number, split in enumerate(folds.splits):
-            for side, rows in enumerate(split):
-                shares[side, number] = np.bincount(rows, weights[rows], len(weights))
-        shares /= shares.sum(axis=2, keepdims=True).clip(min=1e-300)
-        truth = np.concatenate([folds.truth[held_out] for _, held_out in folds.splits])
-        thetas, least_loss, most_right, misses = [solver.zeros()] * len(folds.splits), np.inf, 0, 0
-        for value in self._usual_alphas(solver.design) if alpha is None else sorted(alpha)[::-1]:
-            found = solver.solve(shares[0], self._penalty(value), thetas, 10 * self.tol)
-            thetas = [solution.point for solution in found]
-            scores = np.concatenate(
-                [
-                    solver.design.rows[held_out] @ theta.T
-                    for (_, held_out), theta in zip(folds.splits, thetas, strict=True)
-                ]
-            )
-            start = np.mean(thetas, axis=0)
+        for value, scores, start in walk(
+            solver, folds, weights, self._penalty, alpha, 10 * self.tol
+        ):
             refit = partial(LinearClassifier._finish, solver=solver, weights=weights, start=start)
             yield Trial({"alpha": value}, scores, refit if self.solver == "lbfgs" else None)
-            loss, right = (
-                solver.mean_losses(shares[1], thetas).mean(),
-                (scores.argmax(1) == truth).sum(),
-            )
-            misses = misses + 1 if loss > least_loss and right <= most_right else 0
-            least_loss, most_right = min(loss, least_loss), max(right, most_right)
-            if alpha is None and misses == 2:
-                return
-
-    def _usual_alphas(self, design: Design) -> list[float]:
-        if self.penalty == "l2":
-            alphas = design.total_variance * np.geomspace(1e-1, 1e-8, 15)
-        else:
-            alphas = np.sqrt(design.variances.mean() or 1) * np.geomspace(1e-1, 1e-5, 9)
-        return [float(f"{alpha:.2g}") for alpha in alphas]

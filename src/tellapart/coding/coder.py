@@ -74,10 +74,12 @@ class Coder:
     def _learn(self, X: Floats) -> None:
         self.dictionary_ = self._centres(X)
 
-    def _centres(self, X: Floats) -> Floats:
+    def _centres(self, X: Floats, init: str | Floats = "k-means++") -> Floats:
         from tellapart.clustering.kmeans import KMeans
 
-        kmeans = KMeans(self.atoms, max_iter=_CLUSTERING_ROUNDS, random_state=self.random_state)
+        kmeans = KMeans(
+            self.atoms, init=init, max_iter=_CLUSTERING_ROUNDS, random_state=self.random_state
+        )
         return kmeans.fit(X).cluster_centers_.astype(X.dtype)
 
 

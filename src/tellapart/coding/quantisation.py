@@ -89,7 +89,15 @@ class Quantiser(NearestCoder):
         # The usual β of 10 is for descriptors of unit length.
         self.beta_ = self.beta or 10 / (float(squared_norms(spread_sample(X, 10_000)).mean()) or 1)
         self.tree_ = self._tree(X) if self.assignment == "tree" else None
-        if self.tree_ is None:
+        if self.assignment == "triangle":
+            # From the middle, centres spread along common directions. k-means++ would spend a tenth
+            # of them on outliers, which few descriptors come near.
+            sample, random = spread_sample(X, 10_000), np.random.default_rng(self.random_state)
+            noise = random.normal(
+                0, 0.1 * sample.var(axis=0).mean() ** 0.5, (self.atoms, X.shape[1])
+            )
+            self.dictionary_ = self._centres(X, sample.mean(axis=0) + noise)
+        elif self.tree_ is None:
             self.dictionary_ = self._centres(X)
         else:
             leaves = self.tree_.centres[self.tree_.leaves]

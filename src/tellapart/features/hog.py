@@ -67,7 +67,7 @@ def _blocks(image: Array, cell: int, block: int, bins: int, interpolate: bool) -
                 position = angles[x] * scale + shift
                 lower = np.int32(position)
                 uppers[x] = (position - np.float32(lower)) * magnitudes[x] * np.float32(interpolate)
-                lowers[x] = starts[x] + min(lower, slots - 2 + (not interpolate))
+                lowers[x] = starts[x] + min(max(lower, 0), slots - 2 + (not interpolate))
             # Neighbours often share a bin, and would wait for each other; cells never do.
             for offset in range(cell):
                 for x in range(offset, columns * cell, cell):

@@ -243,6 +243,7 @@ class BackboneTokens(LocalTransformer, TokenStep):
     size : int, default=224
     """
 
+    size: int = 224
     backbone: str = DEFAULT_BACKBONE
 
     learns: ClassVar[bool] = True

@@ -121,7 +121,7 @@ class Model:
         # Other heads are far faster on batches; a linear one can answer as each image is done.
         is_linear = all(isinstance(member.head, LinearHead) for member in self.members)
         is_slow = any(member.extractor.graphs for member in self.members)
-        size = (1 if is_linear else 32) if is_slow else _SCORED_AT_ONCE
+        size = 1 if is_linear else 32 if is_slow else _SCORED_AT_ONCE
         for batch in batched(zip(*streams, strict=True), size):
             errors = [next((v for v in own if isinstance(v, ImageError)), None) for own in batch]
             readable = [own for own, error in zip(batch, errors, strict=True) if error is None]

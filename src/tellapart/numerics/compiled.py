@@ -1,7 +1,6 @@
 """How kernels are compiled: serial, free of the GIL, and cached on disk.
 
-A kernel checks nothing; its caller validates and allocates. Numba notices a change only in the
-kernel's own file, so after editing a helper in another file, delete the ``__pycache__`` folders.
+A kernel checks nothing; its caller validates and allocates.
 """
 
 from collections.abc import Callable

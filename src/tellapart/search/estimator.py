@@ -41,8 +41,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         such as ``"hog+svm"``, or a scikit-learn pipeline of this package's features and one of its
         classifiers. Of several, the best on held-out images is kept.
     backbone : str, path or None, default=DINOv2-small
-        A timm model, or a folder with its ``config.json`` and ``model.safetensors``. None uses HOG
-        and pixels alone, which needs no download.
+        A timm model, or a folder with its ``config.json`` and ``model.safetensors``. None needs no
+        download, and is less accurate. So is the default if it cannot be downloaded, with a
+        warning.
     size : int, optional
         Side of the square to which each image is squashed; 224 unless the budget asks for less.
     bands : sequence of int, optional
@@ -69,7 +70,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     --------
     >>> from sklearn.datasets import load_digits
     >>> digits = load_digits()
-    >>> model = ImageClassifier(backbone=None).fit(digits.images[:300], digits.target[:300])
+    >>> model = ImageClassifier(method="hog+svm").fit(digits.images[:300], digits.target[:300])
     >>> model.predict(digits.images[300:303])
     array([7, 3, 5])
     """
@@ -135,6 +136,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             listed = some((f"{path} ({reason})" for path, reason in ledger.skipped), 3)
             warnings.warn(
                 f"Skipped {counted(len(ledger.skipped), 'image')}: {listed}", stacklevel=2
+            )
+        if ledger.missing_weights:
+            warnings.warn(
+                f"Trained without pretrained weights. {ledger.missing_weights}", stacklevel=2
             )
         self.model_ = replace(
             run.model, classes=tuple(classes[name] for name in run.training.classes)

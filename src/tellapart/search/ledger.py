@@ -63,6 +63,7 @@ class Ledger:
         self.progress = progress
         self.skipped: list[Skipped] = []
         self.notes: list[str] = []
+        self.missing_weights: str | None = None
 
     def note(self, text: str) -> None:
         self.notes.append(text)

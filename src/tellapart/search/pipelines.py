@@ -57,6 +57,8 @@ def _head(last: Any) -> Word:
     is_tuned = isinstance(last, TunedClassifier)
     classifier = last.estimator if is_tuned else last
     name = _name(classifier, HEADS)
+    if isinstance(getattr(classifier, "class_weight", None), Mapping):
+        raise TellapartError('In a method, class_weight can only be "balanced" or None.')
     plain = class_of(HEADS[name])(**HEADS[name].preset)
     # What a name would leave to be chosen or suited, an estimator has settled.
     options = {

@@ -73,6 +73,7 @@ class Workbench:
             except WeightsUnavailableError as error:
                 if not self._can_do_without:
                     raise
+                self.ledger.missing_weights = str(error)
                 self.ledger.progress.note(str(error))
                 self.device = "cpu"
             self.deadline += time.perf_counter() - start
