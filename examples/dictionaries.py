@@ -15,7 +15,7 @@ from tellapart.coding import (
 )
 from tellapart.features import DenseSIFT, WhitenedPatches
 
-patches = WhitenedPatches(patch=8, step=4)
+patches = WhitenedPatches(patch=6, step=1, grey=True, size=256)
 pairs = {
     "k-means": (patches, VectorQuantiser(atoms=64)),
     "sparse coding": (patches, SparseCoding(atoms=64, batches=40)),
