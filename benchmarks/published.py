@@ -74,7 +74,7 @@ def coders(data):
 
 def without_weights(data):
     for task in ("eurosat", "flowers", "scenes15", "signs", "solar", "steel", "trash"):
-        report(data, task, {"default": "", "ridge": ""}, options=["--backbone", "none"])
+        report(data, task, {"default": ""}, options=["--backbone", "none"])
 
 
 def triangle(data):

@@ -216,7 +216,8 @@ def no_weights(tmp_path):
 
 
 def test_without_weights_train_says_how_to_get_them(data, tmp_path, no_weights):
-    message = tellapart("train", data, "-o", tmp_path / "run", env=no_weights, expect=2).stderr
+    asked = ("train", data, "-o", tmp_path / "run", "--method", "ridge")
+    message = tellapart(*asked, env=no_weights, expect=2).stderr
     assert "vit_small_patch14_dinov2.lvd142m/resolve/main/model.safetensors" in message
     assert "--backbone FOLDER" in message
     assert not (tmp_path / "run").exists()
