@@ -75,7 +75,7 @@ class Contest:
         """Return the images, the winner, what is known of it, and its name unless it is ridge."""
         candidates, rights, losses, least = [], [], [], np.inf
         for entrant in self._entrants(methods, training, testing):
-            probabilities, right = self._judge(entrant, _ROWS_TO_CALIBRATE)[1:]
+            probabilities, right = self._judge(entrant)[1:]
             truth = self._held_out(entrant).truth
             brier = squared_errors(probabilities[None], truth)[0]
             loss = (1 - right + _TIE_BREAK * brier) * self._decision.gains[truth]
@@ -92,7 +92,7 @@ class Contest:
             corrected = chance_when_picking(
                 np.array(rights), np.array(losses), held_out.groups, self._bench.rng
             )
-        calibration = self._judge(winner, _ROWS_TO_CALIBRATE)[0]
+        calibration = self._judge(winner)[0]
         blend = Blend(candidates, calibration, self._decision, held_out, corrected)
         return (
             self._images,
@@ -120,10 +120,10 @@ class Contest:
             plan.origin, entrant.scores, self._images.truth[plan.judged], plan.groups[plan.judged]
         )
 
-    def _judge(self, entrant: _Entrant, most: int) -> tuple[Calibration, Floats, Floats]:
+    def _judge(self, entrant: _Entrant) -> tuple[Calibration, Floats, Floats]:
         """Return the calibration, and each judged row's probabilities and whether it is right."""
         whole = self._held_out(entrant)
-        rows = spread_sample(np.arange(len(whole.truth)), most)
+        rows = spread_sample(np.arange(len(whole.truth)), _ROWS_TO_CALIBRATE)
         part = HeldOut(whole.origin, whole.scores[rows], whole.truth[rows], whole.groups[rows])
         calibration = Calibration.fit(part, self._priors)
         probabilities = calibration(whole.scores)
