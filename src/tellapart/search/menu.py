@@ -223,7 +223,7 @@ CODERS = {
         atoms=1600,
         pyramid=(2,),
         assignment="triangle",
-        normalisation="none",
+        normalisation="root",
         samples=400_000,
     ),
     "scspm": _coder(
@@ -297,6 +297,8 @@ CODERS = {
         normalisation="none",
     ),
 }
+
+DENSE_CODERS = ("triangle", "rbm", "autoencoder")
 
 WHOLES = {
     "ridge": Item(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tellapart.core.errors import TellapartError
 from tellapart.search.grammar import Word, parse
-from tellapart.search.menu import CODERS, HEADS, WHOLES
+from tellapart.search.menu import CODERS, DENSE_CODERS, HEADS, WHOLES
 from tellapart.search.recipes import Look, class_of, make_steps
 
 if TYPE_CHECKING:
@@ -65,12 +65,9 @@ class Method:
 
     def classifier(self, seed: int) -> tuple["Classifier", "Grid"]:
         estimator, given = class_of(self.head.item)(**self.head.item.preset), self.head.options
-        # Codes that are normalised as a whole would be spoilt by scaling up their rare entries.
-        is_normalised = any(
-            word.name in CODERS and word.item.preset.get("normalisation") != "none"
-            for word in self.features
-        )
-        suited = {"random_state": seed % 2**32, "standardize": not is_normalised}
+        # Standardising would blow up the rare entries of sparse codes.
+        is_sparse = self.names(*CODERS.keys() - DENSE_CODERS)
+        suited = {"random_state": seed % 2**32, "standardize": not is_sparse}
         estimator.set_params(
             **{name: suited[name] for name in suited.keys() & estimator.get_params()}
         )
