@@ -73,7 +73,7 @@ def coders(data):
 
 
 def without_weights(data):
-    for task in ("eurosat", "flowers", "scenes15", "signs", "solar", "steel", "trash"):
+    for task in ("eurosat", "trash"):
         report(data, task, {"default": ""}, options=["--backbone", "none"])
 
 
