@@ -27,7 +27,7 @@ def basis(measures: Measures) -> str:
     if is_grouped:
         text += f" in {counted(measures.groups, 'group')}"
     if measures.origin == "out-of-fold":
-        text += f", each {'group' if is_grouped else 'image'} held out in turn"
+        text += f", each {'group' if is_grouped else 'image'} held out once"
     return text
 
 
