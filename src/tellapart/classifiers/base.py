@@ -11,11 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tellapart.classifiers.head import Head
-from tellapart.core.arrays import Array, Floats, Ints
+from tellapart.core.arrays import DTYPES, Array, Floats, Ints
 from tellapart.core.errors import TellapartError
-
-DTYPES = (np.float64, np.float32, np.uint8)
-"""Pixels stay bytes; any other type becomes the first."""
 
 Grid = Mapping[str, Sequence[Any] | None]
 """The values to try for each setting; None stands for a range that suits the data."""

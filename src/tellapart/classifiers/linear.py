@@ -14,7 +14,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tellapart.classifiers.base import (
-    DTYPES,
     Classifier,
     Folds,
     Grid,
@@ -30,7 +29,7 @@ from tellapart.classifiers.mini_batch import Descent, MiniBatch, loss_at_zero, s
 from tellapart.classifiers.penalty_path import walk
 from tellapart.classifiers.templates import as_pictures
 from tellapart.classifiers.weighting import row_weights
-from tellapart.core.arrays import Array, Floats, Pixels
+from tellapart.core.arrays import DTYPES, Array, Floats, Pixels
 from tellapart.core.checks import (
     check_choice,
     check_count,

@@ -11,8 +11,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tellapart.classifiers.base import DTYPES, Classifier, Folds, Grid, class_numbers
-from tellapart.core.arrays import Array, Floats
+from tellapart.classifiers.base import Classifier, Folds, Grid, class_numbers
+from tellapart.core.arrays import DTYPES, Array, Floats
 from tellapart.core.errors import TellapartError
 
 

@@ -16,7 +16,7 @@ from tellapart.coding.quantisation import Quantiser
 from tellapart.coding.residuals import FisherCoder, SuperVectorCoder, Vlad
 from tellapart.coding.sparse import LocalCoder, SparseCoder
 from tellapart.coding.units import AutoencoderCoder, RbmCoder
-from tellapart.core.arrays import Array, Floats
+from tellapart.core.arrays import DTYPES, Array, Floats
 from tellapart.core.errors import TellapartError
 from tellapart.core.memory import check_fits
 from tellapart.core.threads import map_quick, run_blocks
@@ -24,7 +24,6 @@ from tellapart.features.pooling import Pyramid
 from tellapart.numerics.distances import as_floats
 
 _ONE_REGION = np.ones((1, 1), bool)
-_DTYPES = (np.float64, np.float32, np.uint8)
 
 
 class VectorCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Coder):  # type: ignore[misc]
@@ -33,13 +32,13 @@ class VectorCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from the rows of X (n_samples, n_features)."""
         self.check()
-        self.learn(as_floats(validate_data(self, X, dtype=_DTYPES)))
+        self.learn(as_floats(validate_data(self, X, dtype=DTYPES)))
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return each row's code."""
         check_is_fitted(self, "dictionary_")
-        rows = self._like_the_atoms(validate_data(self, X, dtype=_DTYPES, reset=False))
+        rows = self._like_the_atoms(validate_data(self, X, dtype=DTYPES, reset=False))
         check_fits(
             rows.itemsize * len(rows) * self._n_features_out, "These codes", "Pass fewer rows."
         )

@@ -1,6 +1,6 @@
 """Every kind of part that a model file may hold. A file names a kind, never a module or a class."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 HEADS = {
     "linear": "classifiers.head.LinearHead",
@@ -43,5 +43,4 @@ def kind_of(part: type) -> str:
 def class_of(kind: str) -> type:
     if kind not in _ALL:
         raise ValueError(f"the part {kind!r} is unknown")
-    module, _, name = _ALL[kind].rpartition(".")
-    return getattr(import_module(f"tellapart.{module}"), name)
+    return resolve_name(f"tellapart.{_ALL[kind]}")

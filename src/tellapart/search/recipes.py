@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from tellapart.core.checks import check_count
@@ -20,8 +20,7 @@ class Look(NamedTuple):
 
 
 def class_of(item: Item) -> Any:
-    module, _, name = item.home.rpartition(".")
-    return getattr(import_module(f"tellapart.{module}"), name)
+    return resolve_name(f"tellapart.{item.home}")
 
 
 def make_steps(words: Sequence[Word], look: Look, size: int | None, seed: int) -> tuple[Step, ...]:
