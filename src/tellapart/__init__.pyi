@@ -2,9 +2,11 @@ from . import classifiers as classifiers
 from . import clustering as clustering
 from . import coding as coding
 from . import features as features
+from . import nets as nets
 from ._version import __version__ as __version__
 from .core.errors import TellapartError as TellapartError
 from .data.conversion import read_image as read_image
+from .data.distortions import distort as distort
 from .data.images import Images as Images
 from .data.layouts import read_dataset as read_dataset
 from .model.archive import load as load

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from PIL.Image import Image
+
 from tellapart.cli.output import REPORT_NAME, SUMMARY_NAME, Output, claim_output
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import json_bytes
@@ -47,9 +49,10 @@ def train_into(
     scores = [scored for scored in (run.estimate, run.test) if scored]
     output.write(
         state_files(run, model_file, dataset.pattern)
-        | _readable_files(name, run.model, summary, scores)
+        | _readable_files(name, run.model, summary, scores, run.pictures)
         | {MODEL_NAME: model_file}
     )
+    run.tidy()
     if run.model.method:
         print(f"Method: {printable(run.model.method)}\n")
     if run.estimate is None:
@@ -76,7 +79,7 @@ def run_evaluate(
         scored = evaluate(model, dataset, read_seen(model_path(path)), ledger)
         if output:
             summary = summarise_test(model, scored, ledger, time.perf_counter() - started)
-            output.write(_readable_files(_title(data), model, summary, [scored]))
+            output.write(_readable_files(_title(data), model, summary, [scored], {}))
     _print_results([scored], ledger, {"Report": folder / REPORT_NAME} if folder else {})
 
 
@@ -86,9 +89,12 @@ def _title(data: Path) -> str:
 
 
 def _readable_files(
-    name: str, model: Model, summary: Summary, scores: Sequence[Scored]
+    name: str, model: Model, summary: Summary, scores: Sequence[Scored], pictures: dict[str, Image]
 ) -> dict[str, bytes]:
-    return {REPORT_NAME: render(name, model, summary, scores), SUMMARY_NAME: json_bytes(summary)}
+    return {
+        REPORT_NAME: render(name, model, summary, scores, pictures),
+        SUMMARY_NAME: json_bytes(summary),
+    }
 
 
 def _print_results(scores: Sequence[Scored], ledger: Ledger, written: dict[str, Path]) -> None:

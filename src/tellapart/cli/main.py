@@ -85,15 +85,15 @@ def train(
     budget: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", help="Time for the whole command; smaller images if need be."
+            metavar="SECONDS", help="Time for the whole command; a network trains until it is up."
         ),
     ] = None,
     method: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Train this, such as knn or hog+svm, in place of the default; see `tellapart "
-            "methods`. Repeat it to keep the best of several.",
+            help="Train this, such as hog+svm, cnn or finetune, in place of the default; see "
+            "`tellapart methods`. Repeat it to keep the best of several.",
         ),
     ] = None,
     backbone: Annotated[
@@ -110,7 +110,8 @@ def train(
     bands: Annotated[
         str | None,
         typer.Option(
-            metavar="N[,N,N]", help="For many-band images: the one or three to use, from 1."
+            metavar="N[,N,N]",
+            help="For many-band images: the one or three to use, from 1. cnn takes any number.",
         ),
     ] = None,
     device: Annotated[
@@ -118,7 +119,9 @@ def train(
     ] = "auto",
     seed: Annotated[
         int,
-        typer.Option(metavar="N", help="Seeds the estimate's correction, and a method's folds."),
+        typer.Option(
+            metavar="N", help="Seeds the estimate's correction, and a method's folds and weights."
+        ),
     ] = 0,
     overwrite: Overwrite = False,
 ) -> None:

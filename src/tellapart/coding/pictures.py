@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from tellapart.classifiers.templates import as_pictures
+from tellapart.classifiers.templates import as_pictures, sheet
 from tellapart.coding.step import CodedStep
 from tellapart.core.arrays import Floats, Pixels
 from tellapart.core.errors import TellapartError
@@ -17,7 +17,6 @@ from tellapart.features.pixels import PixelStep
 from tellapart.features.sift import SiftStep
 
 _STAR = 11
-_LEAST_TILE = 24
 
 
 def dictionary_picture(
@@ -67,17 +66,6 @@ def tiles_of(step: CodedStep, most: int) -> Pixels | None:
         if side * side * math.prod(channels) == atoms.shape[1]:
             return as_pictures(atoms, (side, side, *channels))
     return None
-
-
-def sheet(tiles: Pixels) -> Image.Image:
-    zoom, columns = -(-_LEAST_TILE // tiles.shape[1]), math.isqrt(len(tiles) - 1) + 1
-    height, width = (zoom * side + 2 for side in tiles.shape[1:3])
-    page = Image.new("RGB", (columns * width + 2, -(-len(tiles) // columns) * height + 2), "white")
-    for index, tile in enumerate(tiles):
-        row, column = divmod(index, columns)
-        large = Image.fromarray(tile.repeat(zoom, axis=0).repeat(zoom, axis=1))
-        page.paste(large, (column * width + 2, row * height + 2))
-    return page
 
 
 def _stars(cells: Floats, gradients: Floats) -> Pixels:

@@ -48,10 +48,10 @@ class Graph:
         session = self.session
         return session.run(None, {session.get_inputs()[0].name: value})
 
-    def check_reads_pixels(self, size: int) -> None:
+    def check_reads_pixels(self, shape: tuple[int, int, int]) -> None:
         inputs = [(value.type, value.shape) for value in self.session.get_inputs()]
-        if inputs != [("tensor(uint8)", [size, size, 3])]:
-            raise ValueError(f"a graph does not take {size} x {size} x 3 pixels")
+        if inputs != [("tensor(uint8)", list(shape))]:
+            raise ValueError("a graph does not take {} x {} x {} pixels".format(*shape))
 
     def check_is_plain_arithmetic(self) -> None:
         """Raise ValueError unless the graph is standard operators on data that it holds itself.

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tellapart.core.graph_builder import GraphBuilder
 
 Bands = tuple[int, ...]
+ANY_BANDS: Bands = ()
+"""All that an image has, however many."""
 
 MIN_SIZE, MAX_SIZE = 4, 1024
 VERSION = 1
@@ -46,6 +48,10 @@ class Conversion:
                 f"The size must be a whole number from {MIN_SIZE} to {MAX_SIZE}, not {self.size!r}."
             )
         check_bands(self.bands)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size, self.size, 3
 
     def __call__(self, content: Content) -> Pixels:
         """Return size × size × 3 pixels."""
@@ -86,23 +92,25 @@ class Conversion:
         return _as_picture(pixels)
 
 
-def check_bands(bands: Bands | None) -> None:
-    if bands is not None and (
-        len(bands) not in (1, 3) or not all(isinstance(band, int) and band > 0 for band in bands)
+def check_bands(bands: Bands | None, *, any_count: bool = False) -> None:
+    if bands is not None and not (
+        (any_count or len(bands) in (1, 3))
+        and all(isinstance(band, int) and band > 0 for band in bands)
     ):
-        raise TellapartError(f"Give one band or three, counted from 1, not {bands!r}.")
+        wanted = "bands" if any_count else "one band or three"
+        raise TellapartError(f"Give {wanted}, counted from 1, not {bands!r}.")
 
 
 def read_bands(content: Content, bands: Bands | None, *, least_side: int = 0) -> Array:
-    """Decode an image to one channel or three, in its own depth."""
-    pixels = content.decode(least_side=least_side, as_bands=bands is not None)
+    """Decode an image in its own depth: without ``bands``, to one channel or three."""
+    pixels = content.decode(least_side=least_side, as_bands=bool(bands))
     count = pixels.shape[2]
-    if bands is None:
-        if count not in (1, 3):
+    if not bands:
+        if bands is None and count not in (1, 3):
             raise ImageError(
                 content.name,
                 f"it has {count} bands; train with --bands to choose one or three of them, "
-                "such as --bands 1 or --bands 3,2,1",
+                "such as --bands 1 or --bands 3,2,1, or with --method cnn, which reads all",
             )
         return pixels
     if max(bands) > count:

@@ -69,8 +69,12 @@ def decode_array(array: Array, *, last_is_alpha: bool | None = None) -> Array:
         )
     if array.ndim == 2:
         array = array[:, :, None]
-    elif array.shape[0] in (1, 3) and array.shape[2] > 4 and last_is_alpha is None:
-        array = np.moveaxis(array, 0, 2)  # PyTorch's order.
+    elif (
+        last_is_alpha is None
+        and array.shape[2] > 4
+        and (array.shape[0] in (1, 3) or array.shape[0] != array.shape[1] == array.shape[2])
+    ):
+        array = np.moveaxis(array, 0, 2)  # PyTorch's order, with the channels first.
     check_size(array.shape[1], array.shape[0], array.shape[2])
     if array.dtype == bool:
         array = array.astype(np.uint8) * 255

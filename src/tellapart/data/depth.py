@@ -15,7 +15,7 @@ def _usual_white(brightest: float) -> float | None:
     return next((white for white in _USUAL_WHITES if brightest <= white), None)
 
 
-def _measured(pixels: Array) -> Array:
+def measured(pixels: Array) -> Array:
     """Return float32 pixels in which NaN stands for every way of marking missing data."""
     values = pixels.astype(np.float32)
     if pixels.dtype.kind == "f":
@@ -28,7 +28,7 @@ def own_range(pixels: Array) -> Range:
 
     A lone hot or dead pixel would otherwise squeeze everything else into a few grey levels.
     """
-    values = _measured(pixels)
+    values = measured(pixels)
     if np.isnan(values).all():
         return 0.0, 0.0
     left, right = values[:, :-1], values[:, 1:]
@@ -72,7 +72,7 @@ def to_levels(pixels: Array, value_range: Range) -> Array:
     low, high = value_range
     if not low < high:
         low, high = min(low, 0.0), _usual_white(high) or high
-    values = np.nan_to_num(_measured(pixels), nan=low, copy=False)
+    values = np.nan_to_num(measured(pixels), nan=low, copy=False)
     np.clip(values, low, high, out=values)
     values -= low
     values *= 255 / (high - low)

@@ -25,7 +25,8 @@ def examine_depth(content: Content, bands: Bands | None) -> tuple[Range | None, 
     """Return the image's own range if it is deeper than 8 bits, and whether it has more frames."""
     may_be_deep, has_more_frames = content.probe()
     if may_be_deep and (pixels := read_bands(content, bands)).dtype != np.uint8:
-        return own_range(pixels), has_more_frames
+        # Other counts of bands get a range for each band.
+        return own_range(pixels) if pixels.shape[2] in (1, 3) else None, has_more_frames
     return None, has_more_frames
 
 
@@ -36,7 +37,7 @@ def survey(images: Images, bands: Bands | None, progress: Progress) -> list[Fact
         try:
             content = images.content(row)
             value_range, has_more_frames = examine_depth(content, bands)
-            return Facts(content.fingerprint(), value_range, has_more_frames and bands is None)
+            return Facts(content.fingerprint(), value_range, has_more_frames and not bands)
         except ImageError as error:
             return error.detached()
 

@@ -10,6 +10,7 @@ from tellapart.evaluation.held_out import Origin
 
 LEAST_VALIDATION = 100
 """With fewer images, a validation split says less than leaving out each training image in turn."""
+_MOST_DRAWN = 2000
 
 
 def link_groups(*keys: Sequence[Hashable | None]) -> Ints:
@@ -45,19 +46,49 @@ class FoldPlan:
     folds: Ints
     judged: Bools
     by_validation: bool = False
+    is_drawn: bool = False
+    """Whether the validation split was drawn from the training images, and not supplied."""
 
     @classmethod
     def of(cls, truth: Ints, groups: Ints, is_validation: Bools) -> "FoldPlan":
         """Hold out each group in turn, or the validation split at once if it is large enough."""
-        apart = is_validation & ~np.isin(groups, groups[~is_validation])
+        apart = _unrelated(is_validation, groups)
         classes = set(truth.tolist())
         if apart.sum() >= LEAST_VALIDATION and set(truth[apart]) == set(truth[~apart]) == classes:
             return cls(groups, np.where(apart, -1, groups), apart, by_validation=True)
         return cls(groups, groups, _has_other_fold(truth, groups))
 
+    @classmethod
+    def single(
+        cls, truth: Ints, groups: Ints, is_validation: Bools, rng: np.random.Generator
+    ) -> "FoldPlan":
+        """Hold out one part, for methods too costly to fit again and again.
+
+        That is the validation split, however small, or else about a fifth of the groups, with up to
+        about 2,000 images.
+        """
+
+        def learnable(apart: Bools) -> Bools:
+            return apart & ~np.isin(groups, groups[apart & ~np.isin(truth, truth[~apart])])
+
+        apart = learnable(_unrelated(is_validation, groups))
+        if is_drawn := not apart.any():
+            count = max(5, round(len(truth) / _MOST_DRAWN))
+            folds = cls(groups, groups, apart).dealt(truth, count, rng).folds
+            parts = (learnable(folds == fold) for fold in range(5))
+            apart = min(
+                parts,
+                key=lambda part: abs(part.sum() - len(truth) / count) if part.any() else np.inf,
+            )
+        return cls(
+            groups, np.where(apart, -1, groups), apart, by_validation=True, is_drawn=is_drawn
+        )
+
     @property
     def origin(self) -> Origin:
-        return "validation" if self.by_validation else "out-of-fold"
+        return (
+            "held-out" if self.is_drawn else "validation" if self.by_validation else "out-of-fold"
+        )
 
     def dealt(self, truth: Ints, count: int, rng: np.random.Generator) -> "FoldPlan":
         """Deal the groups round ``count`` folds: class by class, and the large ones first."""
@@ -78,6 +109,10 @@ class FoldPlan:
             (np.flatnonzero(self.folds != fold), np.flatnonzero((self.folds == fold) & self.judged))
             for fold in np.unique(self.folds[self.judged])
         ]
+
+
+def _unrelated(is_validation: Bools, groups: Ints) -> Bools:
+    return is_validation & ~np.isin(groups, groups[~is_validation])
 
 
 def _has_other_fold(truth: Ints, folds: Ints) -> Bools:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tellapart.core.arrays import Floats, Ints
 
-Origin = Literal["out-of-fold", "validation", "test"]
+Origin = Literal["out-of-fold", "held-out", "validation", "test"]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from tellapart.core.arrays import Array
 from tellapart.core.errors import ImageError, TellapartError
 from tellapart.core.threads import map_quick
-from tellapart.data.conversion import read_bands
+from tellapart.data.conversion import Bands, read_bands
 from tellapart.data.depth import Range, assumed_range, common_range, to_levels
 from tellapart.data.images import Images
 from tellapart.data.source import Content
@@ -17,12 +17,12 @@ from tellapart.data.survey import examine_depth
 Result = TypeVar("Result")
 
 
-def deep_range(images: Images) -> Range | None:
+def deep_range(images: Images, bands: Bands | None = None) -> Range | None:
     """Return the one range in which the images that are not 8-bit are read, if there are any."""
     ranges: list[Range] = []
     for source, name in images.named():
         if getattr(source, "dtype", None) != np.uint8:
-            ranges += filter(None, [examine_depth(Content.of(source, name), None)[0]])
+            ranges += filter(None, [examine_depth(Content.of(source, name), bands)[0]])
     return common_range(ranges)
 
 

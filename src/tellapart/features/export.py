@@ -1,12 +1,7 @@
 """Exporting a backbone for ONNX Runtime, with int8 matrix products where they prove accurate."""
 
-import logging
 import tempfile
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -17,8 +12,8 @@ from sklearn.datasets import load_sample_images
 
 from tellapart.core.errors import TellapartError
 from tellapart.core.graph import Graph
-from tellapart.core.graph_builder import IR_VERSION, OPSET
 from tellapart.features.network import TokenNetwork, ViewNetwork
+from tellapart.features.tracing import bare, quietly, traced
 from tellapart.features.weights import Weights
 
 _LEAST_COSINE = 0.97
@@ -31,28 +26,12 @@ def export_network(
 
     It is checked against PyTorch.
     """
-    with _quietly():
+    with quietly():
         network = (
             TokenNetwork(weights, size, tokens_at) if tokens_at else ViewNetwork(weights, size)
         )
-        example = torch.zeros(size, size, 3, dtype=torch.uint8)
-        try:
-            program = torch.onnx.export(
-                network,
-                (example,),
-                input_names=["pixels_in"],
-                output_names=list(network(example)),
-                opset_version=OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-        except torch.onnx.OnnxExporterError as error:
-            raise TellapartError(
-                f"{weights.name} has no ONNX form. Choose another backbone."
-            ) from error
-        assert program is not None
-        exact = _bare(program.model_proto)
-        for model in [_bare(_quantised(exact)), exact] if quantise else [exact]:
+        exact = traced(network, (size, size, 3), weights.name)
+        for model in [bare(_quantised(exact)), exact] if quantise else [exact]:
             graph = Graph(model.SerializeToString())
             if agreement(graph, network) >= _LEAST_COSINE:
                 graph.check_is_plain_arithmetic()
@@ -85,26 +64,3 @@ def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
             source, result, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
         )
         return onnx.load(result)
-
-
-def _bare(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Drop the exporter's annotations, which include paths on the user's machine."""
-    graph = model.graph
-    del graph.value_info[:]
-    parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
-    for part in parts:
-        part.ClearField("metadata_props")
-        part.ClearField("doc_string")
-    model.ir_version = IR_VERSION
-    return model
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)

@@ -34,26 +34,11 @@ class ViewNetwork(nn.Module):
 
     def __init__(self, weights: Weights, size: int) -> None:
         super().__init__()
-        self.backbone = _load(weights, size)
+        self.backbone = load_backbone(weights, size)
         self.size = size
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(weights.config[name]).view(1, 3, 1, 1))
-        stages = self.backbone.feature_info
-        count = len(stages)
-        is_isotropic = len({stages[index]["reduction"] for index in range(count)}) == 1
-        ends = (
-            [count * third // 3 for third in (1, 2, 3)]
-            if is_isotropic
-            else range(count - 2, count + 1)
-        )
-        self._options = {
-            "indices": [end - 1 for end in ends],
-            "norm": True,
-            "intermediates_only": True,
-        }
-        accepted = inspect.signature(self.backbone.forward_intermediates).parameters
-        if "return_prefix_tokens" in accepted and getattr(self.backbone, "num_prefix_tokens", None):
-            self._options["return_prefix_tokens"] = True
+        self._options = reading_options(self.backbone)
         self.eval().requires_grad_(False)
         try:
             trial = self._read(torch.zeros(1, size, size, 3))
@@ -63,8 +48,7 @@ class ViewNetwork(nn.Module):
                 "backbone."
             ) from error
         for depth, (maps, _) in trial.items():
-            side = 4 if maps.shape[1] <= _WIDEST_FOR_FINE_GRID else 2
-            matrix = mean_pooling_matrix((maps.shape[2], maps.shape[3]), side)
+            matrix = mean_pooling_matrix((maps.shape[2], maps.shape[3]), grid_side(maps))
             self.register_buffer(f"cells_{depth}", torch.from_numpy(matrix))
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
@@ -143,6 +127,29 @@ class BatchRunner:
             return torch.cat([view.float() for view in self._network(self._batch).values()], dim=1)
 
 
+def grid_side(maps: Tensor) -> int:
+    return 4 if maps.shape[1] <= _WIDEST_FOR_FINE_GRID else 2
+
+
+def reading_options(backbone: Any) -> dict[str, Any]:
+    """Return the arguments with which ``forward_intermediates`` gives the three depths."""
+    stages = backbone.feature_info
+    count = len(stages)
+    is_isotropic = len({stages[index]["reduction"] for index in range(count)}) == 1
+    ends = (
+        [count * third // 3 for third in (1, 2, 3)] if is_isotropic else range(count - 2, count + 1)
+    )
+    options: dict[str, Any] = {
+        "indices": [end - 1 for end in ends],
+        "norm": True,
+        "intermediates_only": True,
+    }
+    accepted = inspect.signature(backbone.forward_intermediates).parameters
+    if "return_prefix_tokens" in accepted and getattr(backbone, "num_prefix_tokens", None):
+        options["return_prefix_tokens"] = True
+    return options
+
+
 @contextmanager
 def _explaining_full_memory() -> Iterator[None]:
     try:
@@ -153,7 +160,7 @@ def _explaining_full_memory() -> Iterator[None]:
         ) from None
 
 
-def _load(weights: Weights, size: int) -> Any:
+def load_backbone(weights: Weights, size: int) -> Any:
     config = weights.config
     if not timm.is_model(config["architecture"]):
         raise TellapartError(f"timm {timm.__version__} does not know {config['architecture']}.")

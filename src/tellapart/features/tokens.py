@@ -31,7 +31,7 @@ class TokenStep(LocalStep):
 
     def check_learned(self) -> None:
         self._graph.check_is_plain_arithmetic()
-        self._graph.check_reads_pixels(self.size)
+        self._graph.check_reads_pixels((self.size, self.size, 3))
 
     def attach(self, weights: Weights, progress: Progress) -> None:
         """Take the graph of that backbone, exporting it if the cache lacks it."""

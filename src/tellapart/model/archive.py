@@ -23,14 +23,16 @@ from tellapart.core.errors import ModelFileError
 from tellapart.core.files import json_bytes
 from tellapart.core.graph import Graph
 from tellapart.core.parts import describe, restore
+from tellapart.data.bands import BandGrid
 from tellapart.data.conversion import Conversion
+from tellapart.data.depth import Range
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.features.extractor import Extractor
 from tellapart.model.kinds import HEADS, STEPS, class_of, kind_of
 from tellapart.model.model import Label, Member, Model, model_path
 
-FORMAT = 2
+FORMAT = 3
 _KIND = "tellapart model"
 _MANIFEST = "manifest.json"
 _MOST_EXPANSION = 20
@@ -53,8 +55,7 @@ def to_bytes(model: Model) -> bytes:
 
     manifest = {
         "kind": _KIND,
-        # The default classifier needs nothing newer, so earlier releases can open its files.
-        "format": FORMAT if model.method else 1,
+        "format": _oldest_format(model),
         "written_by": __version__,
         "backbone": model.backbone,
         "method": model.method,
@@ -85,6 +86,13 @@ def to_bytes(model: Model) -> bytes:
         for name, content in {_MANIFEST: json_bytes(manifest), **parts}.items():
             archive.writestr(ZipInfo(name), content)  # A bare ZipInfo has no date to differ by.
     return buffer.getvalue()
+
+
+def _oldest_format(model: Model) -> int:
+    """Return the first format that can hold the model, so that earlier releases can open it."""
+    if any(isinstance(member.extractor.conversion, BandGrid) for member in model.members):
+        return 3
+    return 2 if model.method else 1
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -186,22 +194,30 @@ def _read_part(archive: ZipFile, data: dict[str, Any], kinds: Collection[str]) -
 
 
 def _read_extractor(archive: ZipFile, member: dict[str, Any]) -> Extractor:
-    settings = member["conversion"]
-    value_range = None
-    if settings["value_range"] is not None:
-        low, high = map(_finite, settings["value_range"])
-        value_range = low, high
-    size, bands = settings["size"], settings["bands"]
-    conversion = Conversion(size, value_range, None if bands is None else tuple(bands))
+    conversion = _read_conversion(member["conversion"])
     graphs = tuple(Graph(archive.read(name)) for name in member["views"])
     for graph in graphs:
         graph.check_is_plain_arithmetic()
-        graph.check_reads_pixels(size)
+        graph.check_reads_pixels(conversion.shape)
     steps = tuple(_read_part(archive, step, STEPS) for step in member.get("steps", ()))
     for step in steps:
         step.check()
         step.check_learned()
     return Extractor(conversion, graphs, steps=steps)
+
+
+def _read_conversion(settings: dict[str, Any]) -> Conversion:
+    size, bands = settings["size"], None if settings["bands"] is None else tuple(settings["bands"])
+    if "ranges" in settings:
+        ranges = tuple(map(_range, settings["ranges"]))
+        return BandGrid(size, bands=bands, width=settings["width"], ranges=ranges)
+    value_range = settings["value_range"]
+    return Conversion(size, None if value_range is None else _range(value_range), bands)
+
+
+def _range(ends: list[float]) -> Range:
+    low, high = map(_finite, ends)
+    return low, high
 
 
 def _finite(value: float) -> float:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tellapart.search.grammar import WORDS, Word, known
-from tellapart.search.menu import CODERS, POOLING, SECTIONS, Item
+from tellapart.search.grammar import SECTIONS, WORDS, Word, known, options_of
+from tellapart.search.menu import CODERS, POOLING, Item
+from tellapart.search.network_menu import NETWORKS, TRAINING
 
 _INTRODUCTION = """\
 A method is any features and one classifier, joined by +. Options follow a colon.
@@ -13,6 +14,7 @@ A method is any features and one classifier, joined by +. Options follow a colon
   --method hog:cell=4+knn:k=1,3     a classifier chooses from a list
   --method scspm                    a coder alone is a whole pipeline
   --method hog+vlad:atoms=32+knn    a coder takes the feature before it
+  --method cnn:channels=32,64       a network stands alone
   --method default --method lbp     the best of several is kept
 
 After an option's semicolon stands its default; "chosen" means by 5-fold validation.
@@ -26,8 +28,7 @@ def describe_methods(names: Sequence[str]) -> str:
         return "\n".join(
             line
             for name in found
-            for line in _heading(name, WORDS[name])
-            + _options({**WORDS[name].options, **(POOLING if name in CODERS else {})})
+            for line in _heading(name, WORDS[name]) + _options(options_of(name))
         )
     lines = [_INTRODUCTION]
     for title, section in SECTIONS.items():
@@ -39,6 +40,8 @@ def describe_methods(names: Sequence[str]) -> str:
                 + ", and has these options:",
                 *_options(POOLING),
             ]
+        if section is NETWORKS:
+            lines += ["  Each stands alone, and has these options:", *_options(TRAINING)]
         for name, item in section.items():
             first = next(other for other in section if section[other].options == item.options)
             is_repeat = first != name and len(item.options) > 1

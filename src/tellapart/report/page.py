@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from tellapart.classifiers.templates import sheet
 from tellapart.core.errors import ImageError
 from tellapart.core.threads import parallel_map
 from tellapart.data.conversion import Conversion
@@ -16,6 +17,7 @@ from tellapart.data.source import Content
 from tellapart.evaluation.measures import Mistake
 from tellapart.model.model import Model
 from tellapart.report import text
+from tellapart.report.curves import charts
 from tellapart.search.scoring import Scored
 from tellapart.search.summary import Summary
 
@@ -24,7 +26,13 @@ _TEMPLATES_SHOWN, _ATOMS_SHOWN = 50, 144
 _THUMBNAIL_SIDE = 240
 
 
-def render(name: str, model: Model, summary: Summary, scores: Sequence[Scored]) -> bytes:
+def render(
+    name: str,
+    model: Model,
+    summary: Summary,
+    scores: Sequence[Scored],
+    pictures: dict[str, Image.Image],
+) -> bytes:
     """Return the page. It shows each of ``scores`` at the top, and the last one in detail."""
     environment = Environment(
         loader=PackageLoader("tellapart.report"),
@@ -40,12 +48,15 @@ def render(name: str, model: Model, summary: Summary, scores: Sequence[Scored]) 
         "basis": text.basis,
         "counted": counted,
     }
+    environment.tests["from_training"] = text.is_from_training
     conversion = model.members[0].extractor.conversion
     page = environment.get_template("report.html").render(
         name=name,
         summary=summary,
         scores=[scored.measures for scored in scores],
         mistakes=_illustrated(scores[-1], conversion) if scores else [],
+        charts=charts(summary.get("curve", [])),
+        pictures={kind: _png(picture) for kind, picture in pictures.items()},
         dictionaries=_dictionaries(model),
         templates=[
             (name, _png(Image.fromarray(picture)))
@@ -59,7 +70,7 @@ def _dictionaries(model: Model) -> list[tuple[int, str]]:
     """Return each coder's atom count, and a sheet of its first atoms if they can be drawn."""
     if not (steps := [step for step in model.members[0].extractor.steps if hasattr(step, "coder")]):
         return []
-    from tellapart.coding.pictures import sheet, tiles_of
+    from tellapart.coding.pictures import tiles_of
     from tellapart.coding.step import CodedStep
 
     drawn = [(step, tiles_of(step, _ATOMS_SHOWN)) for step in steps if isinstance(step, CodedStep)]

@@ -19,16 +19,20 @@ def title(measures: Measures) -> str:
     return "Test accuracy" if measures.origin == "test" else "Estimated accuracy on new images"
 
 
+def is_from_training(measures: Measures) -> bool:
+    return measures.origin in ("out-of-fold", "held-out")
+
+
 def basis(measures: Measures) -> str:
     """Say which images a score rests on."""
-    kind = {"test": "test", "validation": "validation", "out-of-fold": "training"}[measures.origin]
+    kind = "training" if is_from_training(measures) else measures.origin
     text = counted(measures.images, f"{kind} image")
     is_grouped = measures.groups < measures.images
     if is_grouped:
         text += f" in {counted(measures.groups, 'group')}"
     if measures.origin == "out-of-fold":
         text += f", each {'group' if is_grouped else 'image'} held out once"
-    return text
+    return text + ", held out" * (measures.origin == "held-out")
 
 
 def describe(measures: Measures, *, with_classes: bool) -> str:
@@ -39,7 +43,7 @@ def describe(measures: Measures, *, with_classes: bool) -> str:
         f"  balanced accuracy {_rate(measures.balanced_accuracy)}; always naming the commonest "
         f"class scores {percent(measures.majority_baseline)}",
     ]
-    if measures.origin == "out-of-fold":
+    if is_from_training(measures):
         lines.append("  views of one video, patient or part flatter it unless --groups names them")
     return "\n".join(lines + (_class_table(measures) if with_classes else []))
 

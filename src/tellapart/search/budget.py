@@ -16,6 +16,13 @@ _PROBES_PER_THREAD = 5
 _MARGIN = 1.1
 
 
+class OutOfTimeError(Exception):
+    """The budget is at least ``short`` seconds too small for a method."""
+
+    def __init__(self, short: float) -> None:
+        self.short = short
+
+
 def extractor_within(
     budget: float,
     deadline: float,

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from tellapart.features.extractor import Extractor, Views
 from tellapart.model.model import Member
 from tellapart.numerics.axes import spread_sample
 from tellapart.numerics.moments import Moments
-from tellapart.search.budget import too_small
+from tellapart.search.budget import OutOfTimeError, too_small
 from tellapart.search.heads import Blend, Candidate, class_shares
 from tellapart.search.labelled import Labelled, Labeller
 from tellapart.search.ledger import Entry
@@ -37,9 +37,13 @@ from tellapart.search.method_views import learn, look_at, planned, read_features
 from tellapart.search.scales import feature_scales, view_scales
 from tellapart.search.workbench import Workbench
 
+if TYPE_CHECKING:
+    from tellapart.search.network_fit import NetworkFit
+
 _TIE_BREAK = 1e-6
 _ROWS_TO_CALIBRATE = 2000
 _SECONDS_TO_LEARN = 10
+_FINAL_FIT = 0.1
 _TRIALS_IN_RESERVE = 3
 """One more trial and the final fit take about this many times the last trial."""
 
@@ -49,6 +53,7 @@ class Winner(NamedTuple):
 
     method: Method
     name: str
+    network: "NetworkFit | None"
 
 
 class _Entrant(NamedTuple):
@@ -60,6 +65,7 @@ class _Entrant(NamedTuple):
     scores: Floats
     build: Callable[[], Member]
     right: Floats | None = None
+    network: "NetworkFit | None" = None
 
 
 class Contest:
@@ -75,8 +81,9 @@ class Contest:
         """Return the images, the winner, what is known of it, and its name unless it is ridge."""
         candidates, rights, losses, least = [], [], [], np.inf
         for entrant in self._entrants(methods, training, testing):
-            probabilities, right = self._judge(entrant)[1:]
-            truth = self._held_out(entrant).truth
+            probabilities, right = self._judge(entrant.scores)[1:]
+            right = right if entrant.right is None else entrant.right
+            truth = self._held_out(entrant.scores).truth
             brier = squared_errors(probabilities[None], truth)[0]
             loss = (1 - right + _TIE_BREAK * brier) * self._decision.gains[truth]
             score, mean_brier = (float(x.mean()) if len(x) else None for x in (right, brier))
@@ -86,19 +93,19 @@ class Contest:
             if loss.sum() < least:
                 winner, place, least = entrant, len(candidates) - 1, loss.sum()
         candidates[place] = candidates[place]._replace(weight=1.0)
-        held_out = self._held_out(winner)
+        held_out = self._held_out(winner.scores)
         corrected: Floats = np.empty(0)
         if len(held_out.truth):
             corrected = chance_when_picking(
                 np.array(rights), np.array(losses), held_out.groups, self._bench.rng
             )
-        calibration = self._judge(winner)[0]
+        calibration = self._judge(winner.scores)[0]
         blend = Blend(candidates, calibration, self._decision, held_out, corrected)
         return (
             self._images,
             winner.build(),
             blend,
-            Winner(winner.method, winner.name) if winner.method else None,
+            Winner(winner.method, winner.name, winner.network) if winner.method else None,
         )
 
     @property
@@ -114,33 +121,35 @@ class Contest:
     def _decision(self) -> Decision:
         return Decision.for_priors(self._priors)
 
-    def _held_out(self, entrant: _Entrant) -> HeldOut:
+    def _held_out(self, scores: Floats) -> HeldOut:
         plan = self._images.plan
         return HeldOut(
-            plan.origin, entrant.scores, self._images.truth[plan.judged], plan.groups[plan.judged]
+            plan.origin, scores, self._images.truth[plan.judged], plan.groups[plan.judged]
         )
 
-    def _judge(self, entrant: _Entrant) -> tuple[Calibration, Floats, Floats]:
+    def _judge(self, scores: Floats) -> tuple[Calibration, Floats, Floats]:
         """Return the calibration, and each judged row's probabilities and whether it is right."""
-        whole = self._held_out(entrant)
+        whole = self._held_out(scores)
         rows = spread_sample(np.arange(len(whole.truth)), _ROWS_TO_CALIBRATE)
         part = HeldOut(whole.origin, whole.scores[rows], whole.truth[rows], whole.groups[rows])
         calibration = Calibration.fit(part, self._priors)
         probabilities = calibration(whole.scores)
         right = (self._decision(probabilities) == whole.truth) * 1.0
-        return calibration, probabilities, right if entrant.right is None else entrant.right
+        return calibration, probabilities, right
 
     def _entrants(
         self, methods: Sequence[Method], training: list[Entry], testing: list[Entry]
     ) -> Iterator[_Entrant]:
         bench = self._bench
-        look, plans = look_at(bench, training), []
-        for method in methods:
-            if not method.is_whole:
-                with self._unless_optional(method):
-                    if isinstance(method.classifier(0)[0], KernelSVM):
-                        check_row_count(len(training))
-                    plans.append((method, planned(method, look, bench, len(training))))
+        classical = [method for method in methods if method.features]
+        began, plans = time.perf_counter(), []
+        if classical:
+            look = look_at(bench, training)
+        for method in classical:
+            with self._unless_optional(method):
+                if isinstance(method.classifier(0)[0], KernelSVM):
+                    check_row_count(len(training))
+                plans.append((method, planned(method, look, bench, len(training))))
         if any(
             method.is_whole for method in methods
         ):  # First: it puts the images in its own order.
@@ -156,6 +165,49 @@ class Contest:
             with self._unless_optional(method):
                 if (features := self._read(method, extractor, training, testing)) is not None:
                     yield from self._trials(method, extractor, features)
+        # Networks take all the time they are given, so they come last. If one of the others wins,
+        # its final fit and its test images need a share of what it took.
+        networks = [method for method in methods if method.is_network]
+        reserve = (time.perf_counter() - began) * (_FINAL_FIT + len(testing) / len(training))
+        for turn, method in enumerate(networks):
+            yield from self._network(method, training, testing, reserve, len(networks) - turn)
+
+    def _network(
+        self,
+        method: Method,
+        training: list[Entry],
+        testing: list[Entry],
+        reserve: float,
+        sharers: int,
+    ) -> Iterator[_Entrant]:
+        from tellapart.search.network_fit import NetworkFit
+
+        bench, start, is_first = self._bench, time.perf_counter(), self._labelled is None
+        fit = NetworkFit(bench, method)
+        try:
+            self._keep(fit.read(self._labelled.entries if self._labelled else training))
+            now = time.perf_counter()
+            name = fit.train(
+                self._images, now + (bench.deadline - reserve - now) / sharers, len(testing)
+            )
+        except OutOfTimeError as error:
+            self._give_up(
+                method, sharers * error.short + _SECONDS_TO_LEARN, len(training + testing), is_first
+            )
+            return
+        scores, right = fit.held_out(lambda scores: self._judge(scores)[2])
+        yield _Entrant(name, method, time.perf_counter() - start, scores, fit.member, right, fit)
+
+    def _give_up(self, method: Method, short: float, count: int, is_first: bool) -> None:
+        if is_first:
+            raise too_small(self._bench.options.budget or 0, short, count) from None
+        self._bench.ledger.note(f"To keep to the budget, {method.name({})} was not tried.")
+
+    def _keep(self, readable: list[Entry]) -> None:
+        if self._labelled is None:
+            self._labelled = self._label(readable)
+        elif len(readable) < len(self._labelled.entries):
+            raise TellapartError("Some images changed or went away during the run. Train again.")
 
     @contextmanager
     def _unless_optional(self, method: Method) -> Iterator[None]:
@@ -178,15 +230,10 @@ class Contest:
             learn(extractor, bench, entries)
             short = shortfall(extractor, bench, entries + testing, self._cache)
         if short:
-            if self._labelled is None:
-                raise too_small(bench.options.budget or 0, short + 1, len(entries + testing))
-            bench.ledger.note(f"To keep to the budget, {method.name({})} was not tried.")
+            self._give_up(method, short + 1, len(entries + testing), self._labelled is None)
             return None
         readable, features = read_features(extractor, bench, entries, self._cache)
-        if self._labelled is None:
-            self._labelled = self._label(readable)
-        elif len(readable) < len(entries):
-            raise TellapartError("Some images changed or went away during the run. Train again.")
+        self._keep(readable)
         return features
 
     def _trials(self, method: Method, extractor: Extractor, features: Array) -> Iterator[_Entrant]:

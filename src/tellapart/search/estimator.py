@@ -39,7 +39,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     method : str, pipeline or list of those, optional
         What to train in place of the default classifier: a name as `tellapart methods` lists them,
         such as ``"hog+svm"``, or a scikit-learn pipeline of this package's features and one of its
-        classifiers. Of several, the best on held-out images is kept.
+        classifiers, or one of its networks. Of several, the best on held-out images is kept.
     backbone : str, path or None, default=DINOv2-small
         A timm model, or a folder with its ``config.json`` and ``model.safetensors``. None needs no
         download, and is less accurate. So is the default if it cannot be downloaded, with a
@@ -47,11 +47,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     size : int, optional
         Side of the square to which each image is squashed; 224 unless the budget asks for less.
     bands : sequence of int, optional
-        For images with more channels than RGB: the one or three to use, counted from 1.
+        For images with more channels than RGB: the one or three to use, counted from 1. A network
+        that is not pretrained takes any number, and by default all.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     random_state : int, default=0
-        Seeds the correction of the estimate, and the folds of a ``method``. The default classifier
-        does not depend on it.
+        Seeds the correction of the estimate, and the folds and weights of a ``method``. The default
+        classifier does not depend on it.
     verbose : bool, default=False
         Print what was found, and progress bars, to standard error.
 
@@ -147,6 +148,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = self.model_.classes_
         self.summary_ = summarise_run(run, ledger, time.perf_counter() - started)
         self.estimate_ = self.summary_["estimate"]
+        run.tidy()
         return self
 
     def predict(self, images: Images | Iterable[Source]) -> Array:

@@ -7,14 +7,25 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from tellapart.core.errors import TellapartError
-from tellapart.search.menu import ALIASES, CODERS, POOLING, SECTIONS, Item
+from tellapart.search.menu import ALIASES, CODERS, FEATURES, HEADS, POOLING, WHOLES, Item
+from tellapart.search.network_menu import NETWORKS, TRAINING
 
+SECTIONS = {
+    "Features": FEATURES,
+    "Coders": CODERS,
+    "Classifiers": HEADS,
+    "Networks": NETWORKS,
+    "Whole methods": WHOLES,
+}
 WORDS = {name: item for section in SECTIONS.values() for name, item in section.items()}
 _SPELLINGS = {
     "color": "colour",
     "gray": "grey",
     "standardise": "standardize",
     "normalization": "normalisation",
+    "optimiser": "optimizer",
+    "localizer": "localiser",
+    "lr": "learning_rate",
     "neighbors": "neighbours",
 }
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
@@ -39,6 +50,14 @@ class Word(NamedTuple):
         return f"{self.name}:{options}" if options else self.name
 
 
+def options_of(name: str) -> Mapping[str, str]:
+    """Return a word's own options, and those that its whole section has."""
+    return {
+        **WORDS[name].options,
+        **(POOLING if name in CODERS else TRAINING if name in NETWORKS else {}),
+    }
+
+
 def parse(text: str) -> list[Word]:
     # A plus before a digit belongs to a number, as in 1e+3.
     return [_word(part) for part in re.split(r"\+(?!\d)", "".join(text.split()))]
@@ -61,7 +80,7 @@ def known(given: str, names: Collection[str], what: str) -> str:
 def _word(text: str) -> Word:
     given, _, listed = text.partition(":")
     name = known(given, WORDS, "a method")
-    allowed = [*WORDS[name].options, *(POOLING if name in CODERS else ())]
+    allowed = list(options_of(name))
     allowed += ["size"] * any(WORDS[name].sides)
     allowed += [ALIASES[short] for short in ALIASES if short in allowed]
     options: dict[str, list[Any]] = {}

@@ -36,7 +36,10 @@ def check_two_classes(entries: Sequence[Entry], ledger: Ledger) -> None:
 
 @dataclass(frozen=True)
 class Labeller:
-    """``order`` sorts the class names. Without a ``fold_count``, each group is a fold."""
+    """``order`` sorts the class names. Without a ``fold_count``, each group is a fold.
+
+    With a count of 1, one part is held out.
+    """
 
     ledger: Ledger
     order: Callable[[str], Any]
@@ -49,7 +52,12 @@ class Labeller:
         numbers = {name: number for number, name in enumerate(classes)}
         truth = np.array([numbers[entry.label] for entry in entries])
         is_validation = np.array([entry.row.split == "val" for entry in entries])
-        plan = FoldPlan.of(truth, groups_of(entries), is_validation)
+        groups, rng = groups_of(entries), np.random.default_rng(self.seed)
+        if self.fold_count == 1:
+            return Labelled(
+                entries, classes, truth, FoldPlan.single(truth, groups, is_validation, rng)
+            )
+        plan = FoldPlan.of(truth, groups, is_validation)
         if self.fold_count and not plan.by_validation:
-            plan = plan.dealt(truth, self.fold_count, np.random.default_rng(self.seed))
+            plan = plan.dealt(truth, self.fold_count, rng)
         return Labelled(entries, classes, truth, plan)

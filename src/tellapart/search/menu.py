@@ -313,4 +313,3 @@ WITHOUT_WEIGHTS = (
     "rootsift+fisher+patches+fisher:atoms=64,pca=32,scales=2+svm:loss=one_vs_rest",
     "triangle:atoms=400,samples=100000",
 )
-SECTIONS = {"Features": FEATURES, "Coders": CODERS, "Classifiers": HEADS, "Whole methods": WHOLES}

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 from tellapart.core.errors import TellapartError
 from tellapart.search.grammar import Word, parse
 from tellapart.search.menu import CODERS, DENSE_CODERS, HEADS, WHOLES
-from tellapart.search.recipes import Look, class_of, make_steps
+from tellapart.search.network_menu import LISTS, NETWORKS
+from tellapart.search.options import Options
+from tellapart.search.recipes import Look, class_of, make_steps, settings_of
 
 if TYPE_CHECKING:
     from tellapart.classifiers.base import Classifier, Grid
+    from tellapart.nets.base import NetworkClassifier
 
 
 @dataclass(frozen=True)
 class Method:
-    """``head`` is a classifier or, with no features, a whole method.
+    """``head`` is a classifier or, with no features, a network or a whole method.
 
     One that ``is_optional`` was not asked for by name, and is left out where it does not suit.
     """
@@ -32,12 +35,14 @@ class Method:
             from tellapart.search.pipelines import words_of
 
             words = words_of(given)
-        if wholes := [word for word in words if word.name in WHOLES]:
+        if wholes := [word for word in words if word.name in WHOLES | NETWORKS]:
             if len(words) > 1:
                 raise TellapartError(
                     f"{wholes[0].name} is a whole method, and joins no other word."
                 )
-            return cls((), wholes[0])
+            if (method := cls((), wholes[0])).is_network:
+                method.network(Options(), "cpu")
+            return method
         heads = [word for word in words if word.name in HEADS]
         if len(heads) > 1:
             raise TellapartError(
@@ -53,15 +58,30 @@ class Method:
 
     @property
     def is_whole(self) -> bool:
-        return not self.features
+        return self.head.name in WHOLES
+
+    @property
+    def is_network(self) -> bool:
+        return self.head.name in NETWORKS
 
     def names(self, *words: str) -> bool:
         return any(word.name in words for word in (*self.features, self.head))
 
-    def name(self, chosen: dict[str, Any]) -> str:
+    def name(self, chosen: dict[str, Any], without: str = "") -> str:
         """Return the name that trains this method with the ``chosen`` settings and no others."""
         options = dict(self.head.options) | {name: [value] for name, value in chosen.items()}
+        options.pop(without, None)
         return "+".join(map(str, [*self.features, Word(self.head.name, options)]))
+
+    def network(self, options: Options, device: str) -> "NetworkClassifier":
+        given = {"size": options.size, "device": device, "random_state": options.seed % 2**63}
+        if self.names("finetune"):
+            given["backbone"] = options.backbone
+        estimator: NetworkClassifier = class_of(self.head.item)(
+            **given | settings_of(self.head, LISTS)
+        )
+        estimator.check_settings()
+        return estimator
 
     def classifier(self, seed: int) -> tuple["Classifier", "Grid"]:
         estimator, given = class_of(self.head.item)(**self.head.item.preset), self.head.options

@@ -11,8 +11,9 @@ from tellapart.coding.step import CodedStep
 from tellapart.core.errors import TellapartError
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.features.pooling import grids_of
-from tellapart.search.grammar import Word
+from tellapart.search.grammar import Word, options_of
 from tellapart.search.menu import CODERS, FEATURES, HEADS, Item
+from tellapart.search.network_menu import NETWORKS
 from tellapart.search.recipes import class_of
 
 
@@ -27,6 +28,8 @@ def words_of(estimator: Any) -> list[Word]:
         )
     if before and isinstance(before[0], FeatureUnion) and not before[0].transformer_weights:
         before = [part for _, part in before[0].transformer_list]
+    if hasattr(last, "fitted_network"):
+        return [*(word for part in before for word in _features(part)), _network(last)]
     # A coder binds to the word before it, so each brings its own.
     return [*(word for part in before for word in _features(part)), _head(last)]
 
@@ -51,6 +54,19 @@ def _features(part: Any) -> list[Word]:
     options["pyramid"] = [f"{rows}x{columns}" for rows, columns in grids_of(part.pyramid)]
     sized = {"size": [size]} if size else {}
     return [Word(descriptor.name, {**sized, **descriptor.options}), Word(name, options)]
+
+
+def _network(estimator: Any) -> Word:
+    name = _name(estimator, NETWORKS)
+    plain, options = class_of(NETWORKS[name])(), {}
+    for option, value in estimator.get_params().items():
+        if option != "verbose" and not np.array_equal(value, getattr(plain, option)):
+            if option not in options_of(name):
+                raise TellapartError(
+                    f"In a method, a network takes no {option}: ImageClassifier sets it."
+                )
+            options[option] = np.ravel(value).tolist() or [None]
+    return Word(name, options)
 
 
 def _head(last: Any) -> Word:
@@ -81,5 +97,5 @@ def _name(part: Any, section: Mapping[str, Item]) -> str:
                 return name
     raise TellapartError(
         f"A model file cannot hold {type(part).__name__} there. A method is a name, or a pipeline "
-        "of tellapart's features and one of its classifiers."
+        "of tellapart's features and one of its classifiers, or one of its networks."
     )

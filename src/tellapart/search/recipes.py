@@ -1,6 +1,6 @@
 """Making the steps that a method's words name, with settings that suit the training images."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -40,19 +40,20 @@ def make_steps(words: Sequence[Word], look: Look, size: int | None, seed: int) -
     return tuple(steps[::-1])
 
 
-def _settings(word: Word) -> dict[str, Any]:
+def settings_of(word: Word, lists: Collection[str] = ("pyramid",)) -> dict[str, Any]:
     for name, values in word.options.items():
-        if len(values) > 1 and name != "pyramid":
+        if len(values) > 1 and name not in lists:
             raise TellapartError(
                 f"{word.name} takes one {name}. To compare several, repeat --method."
             )
     return {
-        name: tuple(all_) if name == "pyramid" else all_[0] for name, all_ in word.options.items()
+        name: tuple(all_) if name in lists and all_ not in ([None], ["auto"]) else all_[0]
+        for name, all_ in word.options.items()
     }
 
 
 def _feature(word: Word, look: Look, size: int | None, *, is_coded: bool) -> Step:
-    given = _settings(word)
+    given = settings_of(word)
     least, most = (word.item.coded_sides if is_coded else None) or word.item.sides
     side = given.get("size", size or min(max(look.side, least), most))
     check_count("size", side, 1, MOST_SIZE)
@@ -78,7 +79,7 @@ def _coded(word: Word, descriptor: Word, describer: Step, seed: int) -> Step:
     if descriptor.name == "pixels":  # One descriptor for the image leaves nothing to pool.
         settings |= {"pyramid": 1, "normalisation": "none"}
         settings |= {} if kind.pooling == "own" else {"pooling": "mean"}
-    settings |= _settings(word)
+    settings |= settings_of(word)
     if settings.get("normalisation", "") is None:  # The grammar reads the word none as None.
         settings["normalisation"] = "none"
     own = {field.name: settings.pop(field.name) for field in fields(kind) if field.name in settings}

@@ -29,7 +29,7 @@ def class_names(model: Model) -> list[str]:
 
 
 def score(
-    model: Model, entries: Sequence[Entry], cache: FeatureCache, ledger: Ledger
+    model: Model, entries: Sequence[Entry], cache: FeatureCache | None, ledger: Ledger
 ) -> Scored | None:
     """Return the test figures, or None if no image is readable."""
     results = model.scores(images_of(entries).named(), cache)

@@ -19,6 +19,7 @@ def summarise_run(run: Run, ledger: Ledger, seconds: float) -> Summary:
         "counts": {name: counts[name] for name in run.training.classes},
         **_scores("estimate", run.estimate),
         "candidates": [candidate._asdict() for candidate in run.blend.candidates],
+        "curve": run.curve,
         "device": run.device,
     } | summarise_test(run.model, run.test, ledger, seconds)
 

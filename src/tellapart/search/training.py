@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from tellapart.core.cache import FeatureCache
 from tellapart.data.dataset import SPLITS, Dataset
@@ -28,7 +29,10 @@ _CLASSES_SHOWN = 50
 
 @dataclass(frozen=True)
 class Run:
-    """A model and how it came about. ``estimate`` is None if no image could be held out."""
+    """A model and how it came about. ``estimate`` is None if no image could be held out.
+
+    ``curve`` and ``pictures`` are those of a network.
+    """
 
     model: Model
     device: str
@@ -36,6 +40,14 @@ class Run:
     blend: Blend
     estimate: Scored | None
     test: Scored | None
+    curve: list[dict[str, Any]]
+    pictures: dict[str, Image]
+    _afterwards: list[Callable[[], None]]
+
+    def tidy(self) -> None:
+        """Delete the checkpoints, once the model is safe."""
+        for action in self._afterwards:
+            action()
 
 
 def train(
@@ -54,7 +66,7 @@ def train(
     methods = [Method.of(given) for given in options.methods or ["default"]]
     bench = Workbench(options, methods, ledger, started)
 
-    entries = ledger.admit(dataset, options.bands)
+    entries = ledger.admit(dataset, bench.bands)
     training = [entry for entry in entries if entry.row.split != "test"]
     _say_what_was_found(entries, training, ledger)
     check_two_classes(training, ledger)
@@ -64,7 +76,10 @@ def train(
     bench.prepare(training)
     methods = _spelled_out(methods, bench)
     is_contest = not all(method.is_whole for method in methods)
-    label = Labeller(ledger, order, FOLDS if is_contest else None, options.seed)
+    has_network = any(method.is_network for method in methods)
+    label = Labeller(
+        ledger, order, 1 if has_network else FOLDS if is_contest else None, options.seed
+    )
     with FeatureCache(ledger.progress) as cache:
         if is_contest:
             from tellapart.search.contest import Contest
@@ -75,14 +90,22 @@ def train(
         else:
             labelled, member, blend = bench.fit_default(training, testing, cache, label)
             winner = None
-        is_pretrained = winner is None or winner.method.names("backbone", "tokens")
+        is_pretrained = winner is None or winner.method.names("backbone", "tokens", "finetune")
         backbone = bench.weights.name if bench.weights and is_pretrained else None
         name = winner.name if winner else None
         classes = tuple(labelled.classes)
         model = Model(classes, (member,), blend.calibration, blend.decision, backbone, name)
-        _note_what_was_measured(dataset, labelled, ledger)
-        test = score(model, testing, cache, ledger)
-    return Run(model, bench.device, labelled, blend, _estimate(labelled, blend), test)
+        network = winner.network if winner else None
+        _note_what_was_measured(
+            dataset, labelled, ledger, is_refitted=network is None or network.finishes
+        )
+        # No other run can use a new network's features.
+        test = score(model, testing, None if network else cache, ledger)
+    curve, pictures = (network.history.curve, network.pictures) if network else ([], {})
+    estimate = _estimate(labelled, blend)
+    return Run(
+        model, bench.device, labelled, blend, estimate, test, curve, pictures, bench.afterwards
+    )
 
 
 def _spelled_out(methods: list[Method], bench: Workbench) -> list[Method]:
@@ -131,23 +154,36 @@ def _say_what_was_found(
         ledger.progress.note(f"{counted(len(counts), 'class')}: {some(classes, _CLASSES_SHOWN)}")
 
 
-def _note_what_was_measured(dataset: Dataset, labelled: Labelled, ledger: Ledger) -> None:
+def _note_what_was_measured(
+    dataset: Dataset, labelled: Labelled, ledger: Ledger, *, is_refitted: bool
+) -> None:
     if lost := [
         name for name in dataset.split("train", "val").counts if name not in labelled.classes
     ]:
         ledger.note(f"Left out, for lack of a readable training image: the classes {some(lost)}.")
-    if labelled.plan.by_validation:
-        ledger.note(
-            "The validation split chose the model and gave the estimate; the final fit uses it too."
+    plan = labelled.plan
+    if plan.by_validation and plan.judged.any():
+        part = (
+            f"A draw of {counted(plan.judged.sum(), 'training image')}"
+            if plan.is_drawn
+            else "The validation split"
         )
-    elif dataset.split("val"):
+        use = "the final fit uses it too" if is_refitted else "it was not trained on"
+        ledger.note(f"{part} chose the model and gave the estimate; {use}.")
+    if plan.is_drawn and dataset.split("val"):
+        ledger.note(
+            "The validation split joins the training images, being related to them or of other "
+            "classes."
+        )
+    elif not plan.by_validation and dataset.split("val"):
         ledger.note(
             "The validation split joins the training images: to judge alone it needs every class "
             f"and {LEAST_VALIDATION} images that are not related to training images."
         )
     judged = set(labelled.truth[labelled.plan.judged].tolist())
     if alone := [name for number, name in enumerate(labelled.classes) if number not in judged]:
+        cause = "with no image held out" if plan.by_validation else "having only one image or group"
         ledger.note(
-            f"Trained on but not measured, having only one image or group: {some(alone)}. "
+            f"Trained on but not measured, {cause}: {some(alone)}. "
             "The estimate leaves these classes out."
         )

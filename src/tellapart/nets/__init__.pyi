@@ -1,0 +1,13 @@
+from .augmentation import Augmentation as Augmentation
+from .estimators import CNNClassifier as CNNClassifier
+from .estimators import MLPClassifier as MLPClassifier
+from .estimators import ResNetClassifier as ResNetClassifier
+from .estimators import STNClassifier as STNClassifier
+from .finetune import FineTuneClassifier as FineTuneClassifier
+from .layers import FractionalMaxPool as FractionalMaxPool
+from .layers import Pad as Pad
+from .layers import ResidualBlock as ResidualBlock
+from .pictures import attention_picture as attention_picture
+from .pictures import feature_maps_picture as feature_maps_picture
+from .pictures import filters_picture as filters_picture
+from .transformer import SpatialTransformer as SpatialTransformer
