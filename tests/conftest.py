@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from sklearn.datasets import load_digits
 
@@ -14,6 +15,12 @@ from tellapart.features.weights import find_weights
 
 SHARED = Path(__file__).parents[2] / "shared"
 DIGITS = load_digits()
+DEVICES = [
+    "cpu",
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+    ),
+]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from conftest import DIGITS, shared, tellapart, weights_or_skip, write_classes
+from conftest import DEVICES, DIGITS, shared, tellapart, weights_or_skip, write_classes
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.datasets import load_sample_image
@@ -26,12 +26,6 @@ from tellapart.model.onnx_form import onnx_form
 SIZE = 112
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
 PHOTO = np.array(Image.fromarray(load_sample_image("flower.jpg")).resize((SIZE, SIZE)))
-DEVICES = [
-    "cpu",
-    pytest.param(
-        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-    ),
-]
 
 
 @pytest.fixture(scope="module")

@@ -32,6 +32,7 @@ from tellapart.coding import (
     SuperVector,
     VectorQuantiser,
 )
+from tellapart.nets import CNNClassifier, MLPClassifier
 
 ESTIMATORS = [
     KNNClassifier(),
@@ -56,6 +57,8 @@ ESTIMATORS = [
     *(kind(atoms=3) for kind in (LCC, LLC, VLAD, SuperVector, FisherVector)),
     SparseCoding(atoms=3, batches=3),
     *(kind(atoms=3, steps=5) for kind in (RBM, Autoencoder)),
+    MLPClassifier(hidden=8, steps=20, learning_rate=0.05),
+    CNNClassifier(channels=8, depth=1, kernel=1, steps=20, learning_rate=0.05),
 ]
 PUBLIC = [
     getattr(package, name)
@@ -64,6 +67,7 @@ PUBLIC = [
         tellapart.clustering,
         tellapart.coding,
         tellapart.features,
+        tellapart.nets,
     )
     for name in package.__all__
 ]

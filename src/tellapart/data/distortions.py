@@ -41,7 +41,7 @@ def distort(images: ArrayLike, kind: str, random_state: int = 0) -> Pixels:
     canvas = round(canvas * side / 28)
     angles, sizes = (
         np.radians(rng.uniform(-degrees, degrees, count)),
-        rng.uniform(least, most, count),
+        rng.uniform(least, most, size=(count,)),
     )
     corners = np.rint(rng.random((count, 2)) * (canvas - side * sizes[:, None]))
     result = np.empty((count, canvas, canvas), np.uint8)

@@ -79,7 +79,7 @@ class FineTuneClassifier(NetworkClassifier):
     optimizer: str = "adamw"
 
     is_pretrained = True
-    finish_share = 0.07
+    finish_share = 0.1
     _augmentation = Augmentation(shift=0.03, rotation=7, scale=0.1)
     _epochs = (30, 30)
 
@@ -166,7 +166,7 @@ class FineTuneClassifier(NetworkClassifier):
             _fit_head(network, rows, job.class_count)
             fitted[trainer.record()] = rows
         history = trainer.conclude()
-        history.head_rows = fitted.get(history.chosen(job.held.truth)) if job.held else None
+        history.head_rows = fitted.get(history.chosen) if job.held else None
         return history
 
     def finish(self, network: Network, job: Job, everything: Feed, history: History) -> list[str]:

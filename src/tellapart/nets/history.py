@@ -10,8 +10,10 @@ from torch import Tensor
 from tellapart.core.arrays import Floats, Ints
 from tellapart.evaluation.selection import squared_errors
 
-_HANDICAP = 1.1
-"""The last checkpoint is nearly always the best, so noise alone should not unseat it."""
+_SHARPNESSES = (0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8)
+_HANDICAP, _HEAD_START = 1.1, 2.0
+"""The last checkpoint is nearly always the best, so noise alone should not unseat it: another
+must have a tenth less loss, and one whole mistake less besides."""
 
 
 @dataclass
@@ -24,23 +26,32 @@ class History:
     mirror: bool | None = None
     """None while held-out images have yet to decide."""
     curve: list[dict[str, Any]] = field(default_factory=list)
-    scored_steps: list[int] = field(default_factory=list)
+    scored_step: int = 0
     scores: list[Tensor] = field(default_factory=list)
+    errors: list[Tensor] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     head_rows: Any = None
     """Once fine-tuning is over: what the chosen checkpoint's ridge head was fitted to."""
 
-    def losses(self, truth: Ints, *, is_over: bool = True) -> Floats:
-        """Return (checkpoints, images) Brier scores, whose least sum chooses the checkpoint."""
-        losses = np.concatenate(
-            [
-                squared_errors(torch.softmax(scores, 1).numpy()[None], truth)
-                for scores in self.scores
-            ]
-        )
-        if is_over:
-            losses[:-1] *= _HANDICAP
+    def add_checkpoint(self, scores: Tensor, truth: Ints) -> bool:
+        """Keep the held-out logits, and say whether they are the best so far."""
+        # Each is judged at its own best temperature, since the model will be calibrated anyway.
+        tempered = [
+            squared_errors(torch.softmax(factor * scores, 1).numpy()[None], truth)[0]
+            for factor in _SHARPNESSES
+        ]
+        self.errors.append(torch.from_numpy(min(tempered, key=np.sum)))
+        self.scores.append(scores)
+        self.scored_step = self.step
+        return bool(self.errors[-1].sum() <= min(errors.sum().item() for errors in self.errors))
+
+    @property
+    def losses(self) -> Floats:
+        """Each image's loss at each checkpoint. The least sum chooses."""
+        losses = torch.stack(self.errors).numpy()
+        losses[:-1] = _HANDICAP * losses[:-1] + _HEAD_START / losses.shape[1]
         return losses
 
-    def chosen(self, truth: Ints, *, is_over: bool = True) -> int:
-        return int(self.losses(truth, is_over=is_over).sum(axis=1).argmin())
+    @property
+    def chosen(self) -> int:
+        return int(self.losses.sum(axis=1).argmin())

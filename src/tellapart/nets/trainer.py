@@ -33,7 +33,7 @@ _ROUNDS = 20
 _TRAINED_PER_SCORED = 4
 """Between two scorings, which keeps them under a tenth of the time."""
 _MIRROR_TRIED = 0.2, 0.65
-_RETRIES, _CAUTION = 4, 0.1
+_RETRIES, _CAUTION, _EXPLODED = 4, 0.1, 1000
 _SAVE_SECONDS, _WORK_PER_SAVE = 2.0, 50
 
 
@@ -87,7 +87,7 @@ class Trainer:
     def conclude(self) -> History:
         """Leave the network with the chosen checkpoint's weights."""
         history, held = self._history, self._job.held
-        if held and history.chosen(held.truth) < len(history.scores) - 1:
+        if held and history.chosen < len(history.scores) - 1:
             self._network.load_state_dict(self._best)
         if history.step < self._recipe.steps and held:
             history.notes.append(
@@ -99,7 +99,7 @@ class Trainer:
             )
         if self._retries:
             history.notes.append(
-                f"The loss stopped being finite, so training went back and on at "
+                f"The loss exploded or stopped being finite, so training went back and on at "
                 f"{_CAUTION**self._retries:g} of the learning rate."
             )
         self._network.zero_grad()
@@ -110,7 +110,7 @@ class Trainer:
         job, recipe = self._job, self._recipe
         # Scoring an image takes well under half as long as learning from it.
         pace = Pace(recipe.steps, deadline, self._scored / recipe.batch_size / 2)
-        sound, shown = copy.deepcopy(self._state()), int(100 * self._history.progress)
+        sound, shown = [copy.deepcopy(self._state())], int(100 * self._history.progress)
         began = time.perf_counter()
         due, worked = began + _SAVE_SECONDS, self._history.seconds
         self._network.train()
@@ -123,12 +123,14 @@ class Trainer:
             ends_round = _round(history.progress) > _round(before)
             if not ends_round and now < due:
                 pass
-            elif not self._is_finite():
-                self._go_back(sound)
+            elif not self._is_sound():
+                # The step that did the harm may be the last before the newest copy.
+                self._go_back(sound[0])
+                del sound[1:]
             else:
                 if ends_round:
                     self.record(may_score=_round(history.progress) // 2 > _round(before) // 2)
-                    sound = copy.deepcopy(self._state())
+                    sound = [sound[-1], copy.deepcopy(self._state())]
                 if now >= due or history.progress == 1:
                     start = time.perf_counter()
                     job.checkpoints.write(self._title, self._state())
@@ -148,11 +150,10 @@ class Trainer:
         self._losses.append(self._stepper(np.sort(positions), rate, self.augmentation))
         history.step += 1
 
-    def _is_finite(self) -> bool:
-        tensors = [*self._losses, *self._network.parameters(), *self._network.buffers()]
-        return bool(
-            torch.stack([tensor.detach().sum().float() for tensor in tensors]).isfinite().all()
-        )
+    def _is_sound(self) -> bool:
+        tensors = [*self._network.parameters(), *self._network.buffers()]
+        sums = torch.stack([tensor.detach().sum().float() for tensor in tensors])
+        return bool(sums.isfinite().all() & (torch.stack(self._losses) < _EXPLODED).all())
 
     def _go_back(self, sound: dict[str, Any]) -> None:
         if self._retries == _RETRIES:
@@ -184,7 +185,7 @@ class Trainer:
         }
         self._losses = []
         history.curve.append(point)
-        trained = (history.step - max(history.scored_steps, default=0)) * batch_size
+        trained = (history.step - history.scored_step) * batch_size
         is_due = may_score and trained >= _TRAINED_PER_SCORED * self._scored
         if held and (is_due or history.progress in (0, 1)):
             point |= self._judge(held)
@@ -194,9 +195,7 @@ class Trainer:
         """Make a checkpoint of the present weights, and return its figures."""
         history, scores = self._history, self._scores(held)
         logits = torch.from_numpy(scores)
-        history.scores.append(logits)
-        history.scored_steps.append(history.step)
-        if history.chosen(held.truth, is_over=False) == len(history.scores) - 1:
+        if history.add_checkpoint(logits, held.truth):
             self._best = {
                 name: value.to("cpu", copy=True)
                 for name, value in self._network.state_dict().items()

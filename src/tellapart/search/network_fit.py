@@ -31,7 +31,9 @@ _WEIGHT = 1 / 3
 """Of the logits. Calibration with nothing held out multiplies by 3, which gives them back."""
 _WORTH_FINISHING = 0.08
 """The share of the images that must have been held out."""
-_LEAST_SECONDS, _SECONDS_TO_REPORT, _SECONDS_PER_IMAGE = 1.0, 1.0, 2e-4
+_LEAST_SECONDS, _SECONDS_TO_REPORT, _SECONDS_PER_IMAGE = 1.0, 2.0, 2e-4
+_SPARE = 0.02
+"""Of the time, for what no estimate covers."""
 _READ_BEFORE_JUDGING = 1.0
 
 
@@ -94,7 +96,7 @@ class NetworkFit:
             ending = self._seconds_to_end(testing, len(entries))
             _check_time(left := deadline - ending - time.perf_counter())
             self.finishes = plan.is_drawn and len(held) >= _WORTH_FINISHING * len(entries)
-            first = left / (1 + estimator.finish_share * self.finishes)
+            first = left / (1 + _SPARE + estimator.finish_share * self.finishes)
             self._seconds_to_finish = estimator.finish_share * first
             self._job = replace(job, deadline=time.perf_counter() + first)
             self.history = history = estimator.train(self._network, self._job)
@@ -110,9 +112,9 @@ class NetworkFit:
         if not (held := self._job.held):
             return np.empty((0, self._job.class_count), np.float32), None
         scores = [_WEIGHT * logits.numpy() for logits in self.history.scores]
-        right, losses = np.array([is_right(own) for own in scores]), self.history.losses(held.truth)
+        right, losses = np.array([is_right(own) for own in scores]), self.history.losses
         corrected = chance_when_picking(right, losses, held.groups, self._bench.rng)
-        return scores[self.history.chosen(held.truth)], corrected
+        return scores[self.history.chosen], corrected
 
     def member(self) -> Member:
         if self.finishes:
