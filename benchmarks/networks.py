@@ -94,7 +94,7 @@ def transformers(data, kinds=("R", "RTS")):
 
 def networks(kind):
     common = {"steps": STEPS, "shift": 0, "colour": 0, "dropout": 0}
-    looking = common | {"shrink": 2 if kind == "RTS" else 1}
+    looking = common | ({"shrink": 2, "zoom": 0.75} if kind == "RTS" else {})
     stages = {"channels": (32, 64), "kernel": (9, 7), "depth": 1, "padding": "none"}
     return {
         "MLP": lambda width: MLPClassifier(hidden=(width, width), **common),

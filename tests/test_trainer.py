@@ -279,6 +279,8 @@ def test_light_is_changed_as_much_as_it_varies_within_a_class():
     by_class = (60 + 120 * labels)[:, None, None, None] * np.ones((8, 8, 3))
     assert lighting_spread(Feed(by_class, labels, "cpu")) == 0
     assert lighting_spread(Feed(by_class, np.arange(200) // 100, "cpu")) > 1
+    dots = np.arange(100).reshape(10, 10, 1) <= np.arange(200)[:, None, None, None] // 10
+    assert lighting_spread(Feed(200 * dots, labels, "cpu")) == 0
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,13 @@ from tellapart.core.errors import TellapartError
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
+def backbone_name(given: str | os.PathLike[str]) -> str:
+    """Return text in which a path cannot be taken for a name on the hub."""
+    if isinstance(given, os.PathLike):
+        return os.path.join(os.curdir, given)  # noqa: PTH118 (pathlib drops the "./")
+    return given
+
+
 def cache_folder() -> Path:
     """Return the folder that holds exported backbones and the feature cache."""
     from platformdirs import user_cache_path

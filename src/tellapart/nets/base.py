@@ -33,6 +33,7 @@ from tellapart.nets.augmentation import Augmentation
 from tellapart.nets.checkpoints import Checkpoints
 from tellapart.nets.feed import Feed, out_of_memory
 from tellapart.nets.history import History
+from tellapart.nets.inputs import as_images, is_collection, one_for_each
 from tellapart.nets.intake import lighting_spread
 from tellapart.nets.network import MOST_VIEWS, Network
 from tellapart.nets.optimizers import DECAYS, RATES
@@ -104,12 +105,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.check_settings()
         device, progress = resolve_device(self.device), Progress(shown=self.verbose)
         pixels = self._read(X, reset=True)
-        labels = self._labels(validate_data(self, y=y, reset=False), pixels)
+        labels = one_for_each(validate_data(self, y=y, reset=False), pixels)
         self.classes_, truth = class_numbers(labels)
         training, held = Feed(pixels, truth, device), None
         if validation is not None:
             others = self._read(validation[0], reset=False)
-            known = self._labels(column_or_1d(validation[1]), others)
+            known = one_for_each(column_or_1d(validation[1]), others)
             if not np.isin(known, self.classes_).all():
                 raise TellapartError(
                     "The validation images have a class that the training images lack."
@@ -137,7 +138,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if feed.device != "cpu":
             network = copy.deepcopy(network).to(feed.device)
         at_once = max(1, _PREDICTED_AT_ONCE // (math.prod(network.size) * len(network.views)))
-        return softmax(feed.through(network, min(at_once, 1024)), axis=1)
+        if not np.isfinite(logits := feed.through(network, min(at_once, 1024))).all():
+            raise TellapartError("The images hold NaN, infinite or far too large values.")
+        return softmax(logits, axis=1)
 
     def predict(self, X: Any) -> Array:
         """Return the label of each image."""
@@ -180,12 +183,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def identity(self) -> str:
         """The settings that an interrupted training must share with the one that takes it up."""
         free = ("budget", "checkpoint", "verbose")
-        return repr(
-            (
-                type(self).__name__,
-                [item for item in self.get_params().items() if item[0] not in free],
-            )
-        )
+        binding = [item for item in self.get_params().items() if item[0] not in free]
+        return f"{type(self).__name__}{binding}"
 
     def implied_budget(self, count: int) -> float:
         """Return the seconds that training on ``count`` images may take when no budget is given."""
@@ -285,19 +284,19 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return (n, height, width, channels). An array of numbers is taken as it is."""
         if reset:
             self.conversion_: Conversion | None = None
-            if self.is_pretrained or _is_collection(X):
+            if self.is_pretrained or is_collection(X):
                 images = Images.of(X)
                 bands = None if self.is_pretrained else ANY_BANDS
                 base = Conversion(MIN_SIZE, deep_range(images, bands))
                 self.conversion_ = self.conversion_for(images, base, bands)
         if self.conversion_ is not None:
             pixels = read_all(Images.of(X), self.conversion_)
-        elif _is_collection(X):
+        elif is_collection(X):
             raise TellapartError(
                 "This network was fitted to an array, so it needs one of the same shape."
             )
         else:
-            pixels = self._as_array(X, reset=reset)
+            pixels = as_images(self, X, reset=reset)
         if reset:
             self.shape_ = pixels.shape[1:]
         if pixels.shape[1:] != self.shape_:
@@ -305,41 +304,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"The images have the shape {pixels.shape[1:]}, and training had {self.shape_}."
             )
         return pixels
-
-    def _as_array(self, X: Any, *, reset: bool) -> Array:
-        if isinstance(X, np.memmap) and X.ndim > 1:  # Checking it would read it all into memory.
-            array = X
-        else:
-            array = validate_data(self, X, dtype=[np.float32, np.uint8], allow_nd=True, reset=reset)
-        if array.ndim > 4:
-            raise TellapartError(f"An array of shape {array.shape} is neither rows nor images.")
-        return (
-            array[:, None, None]
-            if array.ndim == 2
-            else array[..., None]
-            if array.ndim == 3
-            else array
-        )
-
-    @staticmethod
-    def _labels(labels: Array, pixels: Array) -> Array:
-        if len(labels) != len(pixels):
-            raise TellapartError(
-                f"There are {len(pixels)} images and {len(labels)} labels; give one for each."
-            )
-        return labels
-
-
-def _is_collection(X: Any) -> bool:
-    """Say whether X is paths, PIL images or arrays of several shapes, and not one array."""
-    if isinstance(X, list | tuple) and all(isinstance(item, np.ndarray) for item in X):
-        return len({item.shape for item in X}) > 1
-    if isinstance(X, Images | str | os.PathLike):
-        return True
-    first = (
-        next(iter(X), None) if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 else None
-    )
-    return isinstance(first, str | os.PathLike) or hasattr(first, "getpixel")
 
 
 def _digest(feed: Feed) -> str:

@@ -231,7 +231,7 @@ class STNClassifier(CNNClassifier):
         (0, 1) are two in sequence.
     shrink : float, default=1
         The last transformer's output is this many times smaller a side.
-    localiser_rate : float, default=0.3
+    localiser_rate : float, default=0.1
         The localisers' share of the learning rate.
 
     It also takes the settings of `CNNClassifier`.
@@ -251,7 +251,7 @@ class STNClassifier(CNNClassifier):
     zoom: float = 1.0
     at: Sizes = 0
     shrink: float = 1.0
-    localiser_rate: float = 0.3
+    localiser_rate: float = 0.1
 
     def check_settings(self) -> None:
         super().check_settings()

@@ -13,12 +13,11 @@ from torch import nn
 
 from tellapart.core.checks import check_choice, check_count, check_number
 from tellapart.core.errors import TellapartError
-from tellapart.core.progress import Progress
-from tellapart.core.settings import DEFAULT_BACKBONE
+from tellapart.core.settings import DEFAULT_BACKBONE, backbone_name
 from tellapart.data.conversion import Bands, Conversion
 from tellapart.data.images import Images
 from tellapart.features.extractor import DEPTHS
-from tellapart.features.weights import Weights, find_weights
+from tellapart.features.weights import find_weights
 from tellapart.nets.augmentation import Augmentation
 from tellapart.nets.base import NetworkClassifier
 from tellapart.nets.feed import Feed
@@ -98,11 +97,6 @@ class FineTuneClassifier(NetworkClassifier):
             return math.inf
         return max(_LEAST_SECONDS, _SECONDS_PER_IMAGE * count)
 
-    def weights(self, progress: Progress) -> Weights:
-        given = self.backbone
-        is_path = isinstance(given, os.PathLike)
-        return find_weights(os.path.join(os.curdir, given) if is_path else str(given), progress)  # noqa: PTH118
-
     def conversion_for(self, images: Images, base: Conversion, bands: Bands | None) -> Conversion:
         # The network resizes, so the images can be read before its size is planned.
         return conversion_for(images, base, bands, None, max(LARGEST, self.size or 0))
@@ -111,7 +105,7 @@ class FineTuneClassifier(NetworkClassifier):
         return self.plan_._asdict() | super().settled(history)
 
     def build(self, job: Job) -> Network:
-        weights = self.weights(job.progress)
+        weights = find_weights(backbone_name(self.backbone), job.progress)
         # Planned again by the clock, an interrupted training might get another network.
         if stored := job.checkpoints.read("plan"):
             self.plan_ = Plan(*stored)
@@ -146,10 +140,8 @@ class FineTuneClassifier(NetworkClassifier):
             _fit_head(network, fitted[0], job.class_count)
             trainer.record()
             most, seconds = len(fitted[0].truth), time.perf_counter() - start
-            with (
-                torch.no_grad()
-            ):  # A head that is sure of every image would teach the backbone nothing.
-                network.head.weight *= _DOUBT
+            # A head that is sure of every image would teach the backbone nothing.
+            network.head.weight.detach().mul_(_DOUBT)
         # Ridge takes out what varies within a class, which gradient descent has no cause to do. A
         # set too large for it has had steps enough.
         ends_with_ridge = most >= count and seconds <= _MOST_TIME_FOR_HEAD * left

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tellapart.core.errors import TellapartError
 from tellapart.nets.feed import Feed
 from tellapart.nets.network import Intake
 from tellapart.numerics.axes import spread_sample
@@ -27,6 +28,8 @@ def intake_for(feed: Feed, size: int | None) -> Intake:
     values = np.ascontiguousarray(
         sample.reshape(-1, shape[2]).T[: 1 if is_grey else None], np.float64
     )
+    if not np.isfinite(values).all():
+        raise TellapartError("The images hold NaN or infinite values.")
     spans = np.ptp(values, axis=1)
     # By its deviation alone, the rare value of a nearly constant channel would drown all others.
     deviation = np.maximum(
@@ -48,7 +51,10 @@ def lighting_spread(feed: Feed) -> float:
     values = feed.pixels[:, ::step, ::step][some.rows].reshape(len(some), -1)
     if values.min() < 0 or not values.any():  # Zero is not black in standardised data.
         return 0.0
-    highlights = np.log(np.quantile(values, 0.95, axis=1) + float(values.max()) / 50)
+    # Pure black is left out: on such a ground, the share that a figure covers is not its light.
+    place = values.shape[1] - 1 - np.count_nonzero(values, axis=1) // 20
+    highlights = np.sort(values, axis=1)[np.arange(len(values)), place].astype(float)
+    highlights = np.log(highlights + highlights.max() / 50)
     counts = np.bincount(some.truth)
     means = np.bincount(some.truth, highlights) / counts.clip(min=1)
     variance = np.square(highlights - means[some.truth]).sum() / max(

@@ -69,7 +69,7 @@ NETWORKS = {
             "zoom": "a window's side at the start, as a share; 1",
             "shrink": "how many times smaller its output is; 1",
             "localiser": "convolutional or dense; convolutional",
-            "localiser_rate": "its share of the learning rate; 0.3",
+            "localiser_rate": "its share of the learning rate; 0.1",
         }
         | _CONVOLUTIONS,
     ),

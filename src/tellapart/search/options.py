@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from tellapart.core.errors import TellapartError
-from tellapart.core.settings import DEFAULT_BACKBONE
+from tellapart.core.settings import DEFAULT_BACKBONE, backbone_name
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class Options:
         method: Any = None,
     ) -> "Options":
         """Accept the settings as users give them: paths, lists, NumPy numbers and "none"."""
-        if isinstance(backbone, os.PathLike):
-            backbone = os.path.join(os.curdir, backbone)  # noqa: PTH118 (pathlib drops the "./")
+        backbone = None if backbone is None else backbone_name(backbone)
         return cls(
             None if backbone is None or backbone.lower() == "none" else backbone,
             _plain(size),
