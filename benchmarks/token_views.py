@@ -14,12 +14,13 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 import tellapart
-from tellapart.classifiers.ridge import fit_dual, shared_folds
+from tellapart.classifiers.ridge import fit_dual
 from tellapart.coding import LLC, VLAD, FisherVector, SparseCoding, VectorQuantiser
 from tellapart.core.progress import SILENT
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.conversion import Conversion
-from tellapart.evaluation.folds import FoldPlan, link_groups
+from tellapart.evaluation.folds import FoldPlan, link_groups, members_of
+from tellapart.evaluation.metric import Metric
 from tellapart.features import BackboneTokens
 from tellapart.features.default_views import default_extractor
 from tellapart.features.weights import find_weights
@@ -44,10 +45,10 @@ def gram(rows):
 
 
 def held_out(grams, truth, plan):
-    targets, folds = np.eye(truth.max() + 1, dtype=np.float32)[truth], shared_folds(plan.folds)
+    targets, folds = np.eye(truth.max() + 1, dtype=np.float32)[truth], members_of(plan.folds)
     scores = np.array([fit_dual(one, targets, p, folds)[1] for one in grams for p in PENALTIES])
     names = dict.fromkeys(map(str, range(len(scores))), 0)
-    result = blend(names, scores, truth, plan, np.random.default_rng(0))
+    result = blend(names, scores, truth, plan, Metric(), np.random.default_rng(0))
     loss = np.square(result.held_out.scores - targets[plan.judged]).sum(axis=1).mean()
     return 100 * result.corrected.mean(), loss
 

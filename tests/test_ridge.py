@@ -5,7 +5,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from tellapart.classifiers import ridge
-from tellapart.classifiers.ridge import PrimalRidge, fit_dual, shared_folds
+from tellapart.classifiers.ridge import PrimalRidge, fit_dual
+from tellapart.evaluation.folds import members_of
 
 FOLDS = {
     "alone": np.arange(40),
@@ -28,7 +29,7 @@ def refitted(X, Y, penalty, folds):
 @pytest.mark.parametrize("width", [5, 100])
 def test_dual_form_equals_refitting(width, folds):
     X, _, Y = problem(width)
-    fit = fit_dual(X @ X.T, Y, 0.3, shared_folds(folds))
+    fit = fit_dual(X @ X.T, Y, 0.3, members_of(folds))
     assert_allclose(fit.held_out, refitted(X, Y, 0.3, folds), atol=1e-8)
     assert_allclose(fit.coefficients.T @ X, Ridge(0.3).fit(X, Y).coef_, atol=1e-8)
 
@@ -38,7 +39,7 @@ def test_primal_form_equals_refitting(folds, monkeypatch):
     monkeypatch.setattr(ridge, "_BLOCK", 9)
     X, truth, Y = problem(5)
     fit = PrimalRidge(X, truth, 3)
-    for penalty, scores in zip((0.1, 7), fit.held_out((0.1, 7), shared_folds(folds)), strict=True):
+    for penalty, scores in zip((0.1, 7), fit.held_out((0.1, 7), members_of(folds)), strict=True):
         assert_allclose(scores, refitted(X, Y, penalty, folds), atol=1e-5)
         assert_allclose(fit.weights(penalty).T, Ridge(penalty).fit(X, Y).coef_, atol=1e-8)
 

@@ -1,6 +1,8 @@
+from . import audit as audit
 from . import classifiers as classifiers
 from . import clustering as clustering
 from . import coding as coding
+from . import evaluation as evaluation
 from . import features as features
 from . import nets as nets
 from ._version import __version__ as __version__
@@ -12,3 +14,4 @@ from .data.layouts import read_dataset as read_dataset
 from .model.archive import load as load
 from .model.model import Model as Model
 from .search.estimator import ImageClassifier as ImageClassifier
+from .search.inspection import inspect as inspect

@@ -15,15 +15,6 @@ from tellapart.core.arrays import Floats, Ints
 _BLOCK = 2048
 
 
-def shared_folds(folds: Ints) -> list[Ints]:
-    """Return the rows of each fold that has more than one."""
-    order = np.argsort(folds, kind="stable")
-    _, starts, sizes = np.unique(folds[order], return_index=True, return_counts=True)
-    return [
-        order[start : start + size] for start, size in zip(starts, sizes, strict=True) if size > 1
-    ]
-
-
 class DualFit(NamedTuple):
     """W = Xᵀ·coefficients; ``held_out`` is each row's score from the fit without its fold."""
 
@@ -31,8 +22,12 @@ class DualFit(NamedTuple):
     held_out: Floats
 
 
-def fit_dual(gram: Floats, targets: Floats, penalty: float, folds: list[Ints]) -> DualFit:
+def fit_dual(
+    gram: Floats, targets: Floats, penalty: float, folds: list[Ints], owners: Ints | None = None
+) -> DualFit:
     """Fit from the Gram matrix XXᵀ (n, n), in its precision. Rows in none of ``folds`` stand alone.
+
+    Where folds overlap, ``owners`` says which one scores each row.
 
     With A = (XXᵀ + λI)⁻¹ and u = A1, the intercept turns A into B = A − uuᵀ/1ᵀu, and I − H = λB.
     Writing A = RᵀR, B is PᵀP, where P is R without its component along R1.
@@ -51,10 +46,11 @@ def fit_dual(gram: Floats, targets: Floats, penalty: float, folds: list[Ints]) -
     coefficients = gemm(1.0, root, gemm(1.0, root, targets), trans_a=True)
     with np.errstate(divide="ignore", invalid="ignore"):
         errors = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
-    for rows in folds:
+    for number, rows in enumerate(folds):
         if len(rows) < len(gram):
             block = gemm(1.0, root[:, rows], root[:, rows], trans_a=True)
-            errors[rows] = gesv(block, coefficients[rows])[2]
+            own = slice(None) if owners is None else owners[rows] == number
+            errors[rows[own]] = gesv(block, coefficients[rows])[2][own]
     return DualFit(coefficients, targets - errors)
 
 
@@ -82,11 +78,18 @@ class PrimalRidge:
         """Return W (d, classes); the scores are (x − mean)·W plus the class shares."""
         return self._basis @ (self._cross / (self._spectrum + penalty)[:, None])
 
-    def held_out(self, penalties: tuple[float, ...], folds: list[Ints]) -> Floats:
+    def held_out(
+        self, penalties: tuple[float, ...], folds: list[Ints], owners: Ints | None = None
+    ) -> Floats:
         """Return (penalties, n, classes) scores, each from the fit without the row's fold."""
         count = len(self._truth)
-        scores = np.empty((len(penalties), count, self._class_count), np.float32)
+        scores = np.zeros((len(penalties), count, self._class_count), np.float32)
+        numbers = iter(range(len(folds)))
         for rows, spans in self._whole_folds(folds):
+            own = np.ones(len(rows), bool)
+            if owners is not None:
+                for span in spans:
+                    own[span] = owners[rows[span]] == next(numbers)
             rotated = (self._features[rows] - self.mean) @ self._basis
             targets = self._targets(rows)
             for index, penalty in enumerate(penalties):
@@ -97,7 +100,7 @@ class PrimalRidge:
                 errors = residuals / (1 - np.einsum("ij,ij->i", z, z))[:, None]
                 for span in spans:
                     errors[span] = _without_fold(z[span], residuals[span])
-                scores[index, rows] = targets - errors
+                scores[index, rows[own]] = (targets - errors)[own]
         return scores
 
     def _targets(self, rows: Ints) -> Floats:

@@ -31,7 +31,7 @@ def run_demo(folder: Path | None, *, overwrite: bool, started: float) -> None:
             options = Options(backbone=None)
         images = output.folder / "digits"
         _write_digits(images)
-        train_into(output, "digits", read_dataset(images), options, started)
+        train_into(output, images, read_dataset(images), options, started)
     command = shlex.join(["tellapart", "predict", str(output.folder), str(images / "test" / "7")])
     print(printable(f"Try:    {command}"))
 

@@ -10,6 +10,25 @@ from typing import Annotated
 import typer
 
 from tellapart._version import __version__
+from tellapart.cli.arguments import (
+    Backbone,
+    Bands,
+    By,
+    Combine,
+    Data,
+    Full,
+    Groups,
+    MetricName,
+    ModelPath,
+    NoFinding,
+    Overwrite,
+    Positive,
+    ReportFolder,
+    RunFolder,
+    Size,
+    band_numbers,
+    option,
+)
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import printable
 from tellapart.core.settings import DEFAULT_BACKBONE
@@ -24,33 +43,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Data = Annotated[
-    Path,
-    typer.Argument(
-        metavar="DATA",
-        help="A folder per class; train, val and test folders of those; a CSV file with a path and "
-        "a label column; or an .npz of images and labels.",
-    ),
-]
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file or its run folder.")]
-RunFolder = Annotated[
-    Path | None,
-    typer.Option(
-        "-o",
-        "--output",
-        metavar="RUN",
-        help="Folder for the model and the report. By default a new NAME-run.",
-    ),
-]
-Groups = Annotated[
-    str | None,
-    typer.Option(
-        metavar="REGEX",
-        help="Its first capture group, in the path below DATA, names the patient, video or part.",
-    ),
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results in that folder.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -96,24 +88,17 @@ def train(
             "`tellapart methods`. Repeat it to keep the best of several.",
         ),
     ] = None,
-    backbone: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="A timm model, a folder with its weights, or none."),
-    ] = DEFAULT_BACKBONE,
-    size: Annotated[
-        int | None,
-        typer.Option(
-            metavar="PIXELS",
-            help="Side to which images are squashed; 224, or what suits the method.",
-        ),
+    metric: MetricName = None,
+    positive: Positive = None,
+    by: By = None,
+    combine: Combine = "mean",
+    folds: Annotated[
+        int | None, option("N", "Cross-validate in this many stratified, grouped folds.")
     ] = None,
-    bands: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N[,N,N]",
-            help="For many-band images: the one or three to use, from 1. cnn takes any number.",
-        ),
-    ] = None,
+    no_find_groups: NoFinding = False,
+    backbone: Backbone = DEFAULT_BACKBONE,
+    size: Size = None,
+    bands: Bands = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
     ] = "auto",
@@ -128,12 +113,23 @@ def train(
     """Train on labelled images; write a model and a report."""
     from tellapart.cli.jobs import run_train
 
-    try:
-        numbers = None if bands is None else [int(band) for band in bands.split(",")]
-    except ValueError:
-        raise TellapartError(f"--bands takes numbers such as 1 or 3,2,1, not {bands!r}.") from None
-    options = Options.of(backbone, size, numbers, device, budget, seed, method)
-    run_train(data, output, options, groups=groups, overwrite=overwrite, started=_STARTED)
+    options = Options.of(
+        backbone,
+        size,
+        band_numbers(bands),
+        device,
+        budget,
+        seed,
+        method,
+        metric=metric,
+        positive=positive,
+        folds=folds,
+        find_groups=not no_find_groups,
+        combine=combine,
+    )
+    run_train(
+        data, output, options, groups=groups, by=by or (), overwrite=overwrite, started=_STARTED
+    )
 
 
 @app.command()
@@ -143,27 +139,176 @@ def predict(
     as_json: Annotated[
         bool, typer.Option("--json", help="One JSON object a line, with every probability.")
     ] = False,
+    groups: Annotated[
+        str | None,
+        option("REGEX", "Add one verdict for the paths that share its first capture group."),
+    ] = None,
+    combine: Combine = "mean",
 ) -> None:
     """Label images; print CSV with a row for each."""
     from tellapart.cli.predict import run_predict
 
-    run_predict(model, paths, as_json=as_json)
+    run_predict(model, paths, as_json=as_json, groups=groups, combine=combine)
 
 
 @app.command()
 def evaluate(
     model: ModelPath,
     data: Data,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="DIR", help="Folder for a report.")
-    ] = None,
+    output: ReportFolder = None,
     groups: Groups = None,
+    metric: MetricName = None,
+    positive: Positive = None,
+    by: By = None,
+    combine: Combine = "mean",
+    no_find_groups: NoFinding = False,
+    full: Full = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a model on labelled images that it has not seen."""
     from tellapart.cli.jobs import run_evaluate
 
-    run_evaluate(model, data, output, groups=groups, overwrite=overwrite, started=_STARTED)
+    options = Options(
+        metric=metric, positive=positive, find_groups=not no_find_groups, combine=combine
+    )
+    run_evaluate(
+        model,
+        data,
+        output,
+        options,
+        groups=groups,
+        by=by or (),
+        full=full,
+        overwrite=overwrite,
+        started=_STARTED,
+    )
+
+
+@app.command()
+def compare(
+    first: ModelPath,
+    second: ModelPath,
+    data: Data,
+    groups: Groups = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Say whether one of two models is better, on the same images."""
+    from tellapart.cli.jobs import run_compare
+
+    run_compare([first, second], data, groups=groups, as_json=as_json)
+
+
+@app.command()
+def inspect(
+    data: Data,
+    output: ReportFolder = None,
+    groups: Groups = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Do not look for wrong labels, which takes a training.")
+    ] = False,
+    backbone: Backbone = DEFAULT_BACKBONE,
+    size: Size = None,
+    bands: Bands = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find duplicates, leaks, suspect labels and odd files."""
+    from tellapart.cli.inspection import run_inspect
+
+    options = Options.of(backbone, size, band_numbers(bands), "auto", None, 0)
+    run_inspect(data, output, options, groups=groups, quick=quick, overwrite=overwrite)
+
+
+@app.command()
+def report(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder that train wrote.")],
+    full: Full = False,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            "--data", metavar="DATA", help="Where the images are now, if they have moved."
+        ),
+    ] = None,
+) -> None:
+    """Write a run's report again."""
+    from tellapart.cli.revisit import run_report
+
+    run_report(run, data, full=full)
+
+
+@app.command()
+def decide(
+    model: ModelPath,
+    positive: Positive = None,
+    recall: Annotated[
+        float | None, option("SHARE", "Find this share of the positive class.")
+    ] = None,
+    false_alarms: Annotated[
+        float | None, option("SHARE", "Call at most this share of the other images positive.")
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        option(
+            "SHARE", "Of that promise; 0.95 for false alarms. A recall is otherwise met on average."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None, option("P", "Answer the positive class above this probability.")
+    ] = None,
+    costs: Annotated[
+        Path | None, option("FILE", "CSV with a row per true class and a column per answer.")
+    ] = None,
+    priors: Annotated[
+        str | None, option("CLASS=SHARE,...", "How common the classes are in use.")
+    ] = None,
+    priors_from: Annotated[
+        Path | None, option("DIR", "Estimate that from these unlabelled images.")
+    ] = None,
+    abstain_below: Annotated[
+        float | None, option("P", "Give no label unless some class is this probable.")
+    ] = None,
+    coverage: Annotated[
+        float | None, option("SHARE", "Add a set of labels that holds the true one this often.")
+    ] = None,
+    per_class: Annotated[
+        bool, typer.Option("--per-class", help="Meet that coverage in every class.")
+    ] = False,
+    unfamiliar_rate: Annotated[
+        float | None, option("SHARE", "Of familiar images to flag; 0.05 at first.")
+    ] = None,
+    on: Annotated[
+        Path | None, option("DATA", "Set thresholds on these new labelled images.")
+    ] = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="First forget the earlier settings.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write a new model file, and leave MODEL as it is.",
+        ),
+    ] = None,
+) -> None:
+    """Change how a model decides, without training again."""
+    from tellapart.cli.revisit import run_decide
+
+    settings = {
+        "positive": positive,
+        "recall": recall,
+        "false_alarms": false_alarms,
+        "confidence": confidence,
+        "threshold": threshold,
+        "costs": costs,
+        "priors": priors,
+        "abstain_below": abstain_below,
+        "coverage": coverage,
+        "per_class": per_class or None,
+        "unfamiliar_rate": unfamiliar_rate,
+        "reset": reset or None,
+    }
+    run_decide(model, settings, priors_from=priors_from, on=on, output=output)
 
 
 @app.command()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import write_atomically
+from tellapart.data.names import split_role
 from tellapart.model.model import MODEL_NAME
 
 REPORT_NAME, SUMMARY_NAME = "report.html", "summary.json"
@@ -65,6 +66,16 @@ def claim_output(chosen: Path | None, data: Path, *, overwrite: bool) -> Iterato
         if is_new:
             with suppress(OSError):
                 output.folder.rmdir()  # Succeeds only if the job wrote nothing.
+
+
+def check_is_no_run(folder: Path | None) -> None:
+    if folder and (folder / MODEL_NAME).exists():
+        raise TellapartError(f"{folder} is a run, with a report of its own. Choose another folder.")
+
+
+def title_of(data: Path) -> str:
+    path = data.resolve()
+    return f"{path.parent.name}/{path.name}" if split_role(path.stem) else path.name
 
 
 def _new_folder(base: Path) -> Path:

@@ -31,6 +31,11 @@ def check_positive(name: str, value: Any) -> None:
         raise TellapartError(f"{name} must be a number above 0, not {value!r}.")
 
 
+def check_share(name: str, value: Any) -> None:
+    if not (_is_finite(value) and 0 < value < 1):
+        raise TellapartError(f"{name} must lie between 0 and 1, as in 0.05 for 5%, not {value!r}.")
+
+
 def check_choice(name: str, value: Any, choices: Collection[object]) -> None:
     if not (value is None or np.isscalar(value)) or value not in choices:
         raise TellapartError(

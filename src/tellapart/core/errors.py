@@ -27,3 +27,16 @@ class WeightsUnavailableError(TellapartError):
 
 class ModelFileError(TellapartError):
     """A model file is damaged, foreign or from a newer release."""
+
+
+class TooFewError(TellapartError):
+    """A promise takes more independent images than there are."""
+
+    def __init__(self, needed: int, given: int, promise: str = "that", which: str = "") -> None:
+        super().__init__(needed, given, promise, which)
+        self.needed, self.given = needed, given
+
+    def __str__(self) -> str:
+        needed, given, promise, which = self.args
+        what = f"held-out images or groups {which}".strip()
+        return f"To promise {promise} takes at least {needed:,} {what}, and there are {given:,}."

@@ -43,6 +43,12 @@ class GraphBuilder:
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
+    def largest(self, vector: str, count: int) -> str:
+        """Add the ``count`` largest values of a vector."""
+        output = self.op("TopK", vector, [count])
+        self._nodes[-1].output.append(f"{output}_places")
+        return output
+
     def inline(self, graph: Graph, value: str) -> list[str]:
         """Add a copy of another graph, fed with ``value``, and return its outputs' names."""
         inner = onnx.ModelProto.FromString(graph.serialised).graph

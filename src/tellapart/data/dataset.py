@@ -22,13 +22,17 @@ class Skipped(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One image. ``name`` is its path below the data set, with forward slashes."""
+    """One image. ``name`` is its path below the data set, with forward slashes.
+
+    ``columns`` holds the heading and the cell of each column by which scores are wanted.
+    """
 
     source: Source
     name: str
     labels: tuple[str, ...]
     split: str = "train"
     group: str | None = None
+    columns: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,17 +107,7 @@ class Dataset:
 
     def grouped_by(self, pattern: str) -> "Dataset":
         """Name each image's group by the first capture group of a regular expression."""
-        try:
-            expression = re.compile(composed(pattern))
-        except re.error as error:
-            raise TellapartError(
-                f"--groups {pattern} is not a regular expression: {error}."
-            ) from None
-        if not expression.groups:
-            raise TellapartError(
-                f"--groups {pattern} captures nothing. Put brackets around the part that names "
-                r"the group, as in '(patient\d+)'."
-            )
+        expression = group_expression(pattern)
         if any(self.groups):
             raise TellapartError("The data names its groups already; drop those or --groups.")
 
@@ -130,3 +124,16 @@ class Dataset:
             f"{some(unmatched, 3)}."
         )
         return replace(self, rows=rows, pattern=pattern).noting(*[note] * bool(unmatched))
+
+
+def group_expression(pattern: str) -> re.Pattern[str]:
+    try:
+        expression = re.compile(composed(pattern))
+    except re.error as error:
+        raise TellapartError(f"--groups {pattern} is not a regular expression: {error}.") from None
+    if not expression.groups:
+        raise TellapartError(
+            f"--groups {pattern} captures nothing. Put brackets around the part that names "
+            r"the group, as in '(patient\d+)'."
+        )
+    return expression

@@ -7,6 +7,7 @@ that the user must choose from.
 
 import io
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 
 import numpy as np
@@ -98,6 +99,17 @@ def probe(data: bytes) -> tuple[bool, bool]:
     # The second frame of a phone's JPEG is a preview or a depth map, which nobody misses.
     has_frames = kind != "JPEG" and getattr(picture, "is_animated", False)
     return picture.mode in _DEEP_MODES or codecs.is_deep_colour_png(data), has_frames
+
+
+def jpeg_header(data: bytes) -> tuple[tuple[int, int], float | None]:
+    """Return a JPEG's full size, and when it was taken if it says so."""
+    picture = _open(data, "JPEG")
+    if "exif" in picture.info:
+        with suppress(Exception):  # A damaged EXIF block can raise nearly anything.
+            stamp = picture.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+            taken = datetime.strptime(stamp, "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC)
+            return picture.size, taken.timestamp()
+    return picture.size, None
 
 
 def _open(data: bytes, kind: str | None) -> Image.Image:

@@ -1,7 +1,7 @@
 """Reading any form of ``DATA``."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tellapart.core.errors import TellapartError
@@ -12,7 +12,11 @@ from tellapart.data.table import read_table
 
 
 def read_dataset(
-    path: str | os.PathLike[str], *, groups: str | None = None, classes: Collection[str] = ()
+    path: str | os.PathLike[str],
+    *,
+    groups: str | None = None,
+    classes: Collection[str] = (),
+    by: Sequence[str] = (),
 ) -> Dataset:
     """Find the labelled images of a data set, without decoding them.
 
@@ -26,15 +30,21 @@ def read_dataset(
         patient, video or part.
     classes : collection of str, optional
         The classes of a trained model, for labels to be matched with.
+    by : sequence of str, optional
+        Further columns of a table, such as a site or a camera, for each row to keep.
     """
     path = Path(path)
     suffix = path.suffix.lower()
+    if by and (path.is_dir() or suffix == ".npz"):
+        raise TellapartError(
+            f"Scores by {by[0]} need a CSV file with that column, which {path} is not."
+        )
     if path.is_dir():
         dataset = read_folders(path, classes)
     elif not path.exists():
         raise TellapartError(f"There is no file or folder {path}.")
     elif suffix in (".csv", ".tsv", ".txt"):
-        dataset = read_table(path)
+        dataset = read_table(path, by)
     elif suffix == ".npz":
         dataset = read_npz(path)
     else:

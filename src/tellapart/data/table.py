@@ -1,19 +1,18 @@
 """Reading a table of paths and labels."""
 
-import csv
-import io
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from tellapart.core.errors import TellapartError
+from tellapart.data.csv_text import SEPARATORS, TITLE_LINES, lines, read_text
 from tellapart.data.dataset import Dataset, Row, Skipped
 from tellapart.data.formats import has_picture_suffix
-from tellapart.data.names import composed, folded, natural_key, some, split_role
+from tellapart.data.names import folded, natural_key, some, split_role
 from tellapart.data.spreadsheet import unguard
 from tellapart.data.walk import find_images, is_image, list_folder
 
@@ -25,20 +24,18 @@ _HEADINGS = {
     "split": "split",
     "group": "group groups",
 }
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 50
 
 Cells = dict[str, str]
 _Index = dict[tuple[str, ...], set[Path]]
 
 
-def read_table(table: Path) -> Dataset:
+def read_table(table: Path, by: Sequence[str] = ()) -> Dataset:
     """Read a table whose paths start from its own folder, and join it to the files by path."""
     files = _Files(table.parent)
-    rows: dict[Row, None] = {}
+    rows: dict[Row, Row] = {}
     skipped = []
     listed = set()
-    for line, cells in _records(table):
+    for line, cells in _records(table, by):
         labels = tuple(filter(None, (unguard(part.strip()) for part in cells["label"].split("|"))))
         path = files.find(cells["path"], f"{table}, line {line}") if cells["path"] else None
         if path is None:
@@ -51,7 +48,8 @@ def read_table(table: Path) -> Dataset:
             continue
         split = _split(cells.get("split"), f"{table}, line {line}")
         row = Row(path, files.name(path), labels, split, cells.get("group") or None)
-        rows[row] = None  # A row typed twice is still one image.
+        # A row typed twice is still one image.
+        rows[row] = row._replace(columns=tuple((name, cells[f"by {name}"]) for name in by))
     if not rows:
         example = f" For example, {skipped[0].reason}: {skipped[0].path}." if skipped else ""
         raise TellapartError(
@@ -63,7 +61,7 @@ def read_table(table: Path) -> Dataset:
         for path in files.beside(listed)
         if path not in listed
     ]
-    ordered = _one_spelling_per_group(sorted(rows, key=lambda row: natural_key(row.name)))
+    ordered = _one_spelling_per_group(sorted(rows.values(), key=lambda row: natural_key(row.name)))
     counts = Counter(label for row in ordered for label in row.labels)
     commonest = {
         folded(name) if len(name) > 2 else name: name for name, _ in reversed(counts.most_common())
@@ -86,18 +84,21 @@ def _split(cell: str | None, place: str) -> str:
     return role
 
 
-def _records(table: Path) -> Iterator[tuple[int, Cells]]:
+def _records(table: Path, by: Sequence[str]) -> Iterator[tuple[int, Cells]]:
     """Yield the line number and the known cells of each row below the header."""
-    try:
-        text = table.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise TellapartError(f"{table} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    text = read_text(table)
     separator, header_line, header = _find_header(text, table)
     columns = _columns(header)
+    for name in by:
+        if _heading(name) not in header:
+            raise TellapartError(
+                f"{table} has no column {name}; it has {some(filter(None, header), 20)}."
+            )
+        columns[f"by {name}"] = header.index(_heading(name))
     for role, column in columns.items():
         if header.count(header[column]) > 1:
             raise TellapartError(f"{table} has two {role} columns. Remove or rename one.")
-    for line, cells in _lines(text, separator, table):
+    for line, cells in lines(text, separator, table):
         if line <= header_line or [_heading(cell) for cell in cells] == header:
             continue
         if any(cells[len(header) :]):
@@ -110,22 +111,6 @@ def _records(table: Path) -> Iterator[tuple[int, Cells]]:
         if any("\n" in cell for cell in record.values()):
             raise TellapartError(f"{table}, line {line}: a quote is left open.")
         yield line, record
-
-
-def _lines(text: str, separator: str, table: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cells := [_tidied(cell) for cell in cells]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise TellapartError(f"{table}, line {line}: {error}. Is a quote left open?") from None
-
-
-def _tidied(cell: str) -> str:
-    return composed(cell.replace("\N{NO-BREAK SPACE}", " ").strip())
 
 
 def _heading(cell: str) -> str:
@@ -142,13 +127,13 @@ def _columns(header: list[str]) -> dict[str, int]:
 
 def _find_header(text: str, table: Path) -> tuple[str, int, list[str]]:
     """Return the separator, the header's line and its headings."""
-    for separator in _SEPARATORS:
-        for line, cells in islice(_lines(text, separator, table), _TITLE_LINES):
+    for separator in SEPARATORS:
+        for line, cells in islice(lines(text, separator, table), TITLE_LINES):
             header = [_heading(cell) for cell in cells]
             if {"path", "label"} <= _columns(header).keys():
                 return separator, line, header
-    for separator in _SEPARATORS:
-        _, cells = next(_lines(text, separator, table), (0, [""]))
+    for separator in SEPARATORS:
+        _, cells = next(lines(text, separator, table), (0, [""]))
         if len(cells) == 2 and has_picture_suffix(cells[0]):
             return separator, 0, ["path", "label"]
     raise TellapartError(

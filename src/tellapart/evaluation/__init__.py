@@ -1,1 +1,5 @@
-"""Folds, measures, intervals, calibration and decisions."""
+"""Folds, measures, intervals, calibration and decisions, for any classifier."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -53,6 +53,10 @@ class Calibration:
         a, b = minimize(loss, _UNMEASURED, jac=True, bounds=_BOUNDS).x if count else _UNMEASURED
         return cls(float(a), b * log_priors, priors)
 
+    def for_priors(self, priors: Floats) -> "Calibration":
+        """Return the calibration for classes that are that common instead."""
+        return Calibration(self.sharpness, self.offsets + np.log(priors / self.priors), priors)
+
     def __call__(self, scores: Floats) -> Floats:
         return np.exp(_log_softmax(self.logits(scores.astype(np.float64))))
 

@@ -1,6 +1,6 @@
 """The one plan that says which images are held out together."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,11 @@ LEAST_VALIDATION = 100
 _MOST_DRAWN = 2000
 
 
-def link_groups(*keys: Sequence[Hashable | None]) -> Ints:
+def link_groups(*keys: Sequence[Hashable | None], pairs: Iterable[Sequence[int]] = ()) -> Ints:
     """Number the rows so that any two that share a key, directly or through others, are equal.
 
-    Each argument holds one kind of key for every row; None links to nothing.
+    Each argument holds one kind of key for every row; None links to nothing. ``pairs`` of rows are
+    linked too.
     """
     leader = list(range(len(keys[0])))
 
@@ -31,7 +32,18 @@ def link_groups(*keys: Sequence[Hashable | None]) -> Ints:
         for row, key in enumerate(column):
             if key is not None:
                 leader[find(row)] = find(first.setdefault(key, row))
+    for row, other in pairs:
+        leader[find(row)] = find(other)
     return np.unique([find(row) for row in range(len(leader))], return_inverse=True)[1]
+
+
+def members_of(folds: Ints) -> list[Ints]:
+    """Return the rows of each fold, or group, that has more than one."""
+    order = np.argsort(folds, kind="stable")
+    _, starts, sizes = np.unique(folds[order], return_index=True, return_counts=True)
+    return [
+        order[start : start + size] for start, size in zip(starts, sizes, strict=True) if size > 1
+    ]
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,31 @@ class FoldPlan:
     by_validation: bool = False
     is_drawn: bool = False
     """Whether the validation split was drawn from the training images, and not supplied."""
+    trained_on: tuple[Ints, ...] | None = None
+    """Each fold's training rows, where those are not simply all others."""
+
+    @classmethod
+    def by_groups(cls, truth: Ints, groups: Ints) -> "FoldPlan":
+        """Hold out each group in turn."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        return cls(groups, groups, _has_other_fold(truth, groups))
+
+    @classmethod
+    def of_splits(
+        cls, truth: Ints, groups: Ints, splits: Iterable[tuple[Ints, Ints]]
+    ) -> "FoldPlan":
+        """Follow a splitter. An image counts the first time that it is held out.
+
+        Training rows that share a group with a held-out one are dropped from that fold.
+        """
+        folds, trained_on = np.full(len(truth), -1), list[Ints]()
+        for training, held in splits:
+            training = training[~np.isin(groups[training], groups[held])]
+            held = held[(folds[held] < 0) & np.isin(truth[held], truth[training])]
+            if len(held):
+                folds[held] = len(trained_on)
+                trained_on.append(training)
+        return cls(groups, folds, folds >= 0, trained_on=tuple(trained_on))
 
     @classmethod
     def of(cls, truth: Ints, groups: Ints, is_validation: Bools) -> "FoldPlan":
@@ -56,7 +93,7 @@ class FoldPlan:
         classes = set(truth.tolist())
         if apart.sum() >= LEAST_VALIDATION and set(truth[apart]) == set(truth[~apart]) == classes:
             return cls(groups, np.where(apart, -1, groups), apart, by_validation=True)
-        return cls(groups, groups, _has_other_fold(truth, groups))
+        return cls.by_groups(truth, groups)
 
     @classmethod
     def single(
@@ -106,9 +143,22 @@ class FoldPlan:
     def splits(self) -> list[tuple[Ints, Ints]]:
         """Return the training rows and the judged rows of each fold that has any."""
         return [
-            (np.flatnonzero(self.folds != fold), np.flatnonzero((self.folds == fold) & self.judged))
+            (
+                self.trained_on[fold] if self.trained_on else np.flatnonzero(self.folds != fold),
+                np.flatnonzero((self.folds == fold) & self.judged),
+            )
             for fold in np.unique(self.folds[self.judged])
         ]
+
+    def left_out(self) -> tuple[list[Ints], Ints | None]:
+        """Return the rows that each fit goes without, unless that is a single row.
+
+        Where those sets overlap, also return the number of the one that scores each row.
+        """
+        if self.trained_on is None:
+            return members_of(self.folds) if self.judged.any() else [], None
+        every = np.arange(len(self.folds))
+        return [np.setdiff1d(every, rows) for rows in self.trained_on], self.folds
 
 
 def _unrelated(is_validation: Bools, groups: Ints) -> Bools:

@@ -1,10 +1,16 @@
 """Averaging or picking candidates by their held-out loss, and correcting the score for it."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tellapart.core.arrays import Bools, Floats, Ints
+from tellapart.core.errors import TellapartError
+from tellapart.evaluation.intervals import Rate, group_numbers, rate
+from tellapart.evaluation.measures import inflation_of
+from tellapart.evaluation.planning import hoeffding_margin
 
 _SHARPNESS = 20.0
 _RESAMPLES = 200
@@ -65,6 +71,44 @@ def chance_when_picking(
         hits += (counted := left_out[groups]) * right[winner]
         turns += counted
     return hits / turns
+
+
+def optimism_of(
+    values: Floats, losses: Floats, groups: Ints, weights: Floats, rng: np.random.Generator
+) -> float:
+    """Return what a weighted mean of ``values`` (candidates, n) gains from `blend_weights`."""
+    groups, is_left_out, totals = _resampled(losses, groups, rng)
+    chosen = (is_left_out.T @ blend_weights(totals)) / is_left_out.sum(axis=0)[:, None]
+    fair = np.einsum("nm,mn->n", chosen[groups], values)
+    return max(0.0, float((blend_weights(losses.sum(axis=1)) @ values - fair) @ weights))
+
+
+class Best(NamedTuple):
+    """The winner's position and plain score, its ``corrected`` one, and Hoeffding's margin."""
+
+    winner: int
+    plain: float
+    corrected: Rate
+    hoeffding: float
+
+
+def best_of(labels: ArrayLike, predictions: ArrayLike, groups: ArrayLike | None = None) -> Best:
+    """Pick the most accurate of the candidates' out-of-fold ``predictions`` (candidates, n).
+
+    Give every candidate that was tried, the losers too.
+    """
+    truth, table = np.asarray(labels), np.asarray(predictions)
+    if not table.size or table.shape[1:] != truth.shape:
+        raise TellapartError("Give a row of predictions for each candidate, one for each label.")
+    right, numbers = 1.0 * (table == truth), group_numbers(groups, len(truth))
+    chances = chance_when_picking(right, 1 - right, numbers, np.random.default_rng(0))
+    corrected = rate(chances, numbers, inflation=inflation_of("out-of-fold"))
+    assert corrected is not None
+    winner, margin = (
+        int(right.sum(axis=1).argmax()),
+        hoeffding_margin(len(right), numbers.max() + 1),
+    )
+    return Best(winner, float(right[winner].mean()), corrected, margin)
 
 
 def _resampled(

@@ -12,7 +12,7 @@ from tellapart.data.conversion import Bands, read_bands
 from tellapart.data.depth import Range, assumed_range, common_range, to_levels
 from tellapart.data.images import Images
 from tellapart.data.source import Content
-from tellapart.data.survey import examine_depth
+from tellapart.data.survey import picture_range
 
 Result = TypeVar("Result")
 
@@ -21,8 +21,9 @@ def deep_range(images: Images, bands: Bands | None = None) -> Range | None:
     """Return the one range in which the images that are not 8-bit are read, if there are any."""
     ranges: list[Range] = []
     for source, name in images.named():
-        if getattr(source, "dtype", None) != np.uint8:
-            ranges += filter(None, [examine_depth(Content.of(source, name), bands)[0]])
+        is_8_bit = getattr(source, "dtype", None) == np.uint8
+        if not is_8_bit and (content := Content.of(source, name)).probe()[0]:
+            ranges += filter(None, [picture_range(read_bands(content, bands))])
     return common_range(ranges)
 
 

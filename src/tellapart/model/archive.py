@@ -29,7 +29,7 @@ from tellapart.data.depth import Range
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.features.extractor import Extractor
-from tellapart.model.kinds import HEADS, STEPS, class_of, kind_of
+from tellapart.model.kinds import BESIDE_MEMBERS, HEADS, STEPS, class_of, kind_of
 from tellapart.model.model import Label, Member, Model, model_path
 
 FORMAT = 3
@@ -55,7 +55,7 @@ def to_bytes(model: Model) -> bytes:
 
     manifest = {
         "kind": _KIND,
-        "format": _oldest_format(model),
+        "format": FORMAT,
         "written_by": __version__,
         "backbone": model.backbone,
         "method": model.method,
@@ -79,20 +79,12 @@ def to_bytes(model: Model) -> bytes:
             "offsets": plain("calibration/offsets", model.calibration.offsets),
             "priors": plain("calibration/priors", model.calibration.priors),
         },
-        "decision": {"gains": plain("decision/gains", model.decision.gains)},
-    }
+    } | {name: plain(name, getattr(model, name)) for name in BESIDE_MEMBERS}
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
         for name, content in {_MANIFEST: json_bytes(manifest), **parts}.items():
             archive.writestr(ZipInfo(name), content)  # A bare ZipInfo has no date to differ by.
     return buffer.getvalue()
-
-
-def _oldest_format(model: Model) -> int:
-    """Return the first format that can hold the model, so that earlier releases can open it."""
-    if any(isinstance(member.extractor.conversion, BandGrid) for member in model.members):
-        return 3
-    return 2 if model.method else 1
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -168,6 +160,16 @@ def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
         scale = array(member["scale"], extractor.width) if member.get("scale") else None
         members.append(Member(extractor, head, _finite(member["weight"]), scale))
     calibration = manifest["calibration"]
+    if "kind" not in (decision := manifest["decision"]):
+        parts: dict[str, Any] = {"decision": Decision(array(decision["gains"]))}
+    else:
+        given = (name for name in BESIDE_MEMBERS if manifest[name] is not None)
+        parts = {name: _read_part(archive, manifest[name], [name]) for name in given}
+    for name, part in parts.items():
+        if name == "novelty":
+            part.check(parts["sketch"].weights.shape[1])
+        else:
+            part.check(members[0].extractor.width if name == "sketch" else len(classes))
     return Model(
         classes,
         tuple(members),
@@ -176,9 +178,9 @@ def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
             array(calibration["offsets"]),
             array(calibration["priors"]),
         ),
-        Decision(array(manifest["decision"]["gains"])),
-        manifest["backbone"],
-        manifest.get("method"),
+        backbone=manifest["backbone"],
+        method=manifest.get("method"),
+        **parts,
     )
 
 

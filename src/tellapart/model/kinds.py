@@ -32,7 +32,17 @@ _INSIDE_STEPS = {
     "rbm": "coding.units.RbmCoder",
     "autoencoder": "coding.units.AutoencoderCoder",
 }
-_ALL = HEADS | STEPS | _INSIDE_STEPS
+BESIDE_MEMBERS = {
+    "decision": "evaluation.decision.Decision",
+    "metric": "evaluation.metric.Metric",
+    "policy": "evaluation.policy.Policy",
+    "baseline": "model.evidence.Baseline",
+    "evidence": "model.evidence.Evidence",
+    "sketch": "features.sketch.Sketch",
+    "novelty": "evaluation.novelty.Novelty",
+}
+"""Each is the key of the manifest, and the field of a model, of the same name."""
+_ALL = HEADS | STEPS | _INSIDE_STEPS | BESIDE_MEMBERS
 
 
 def kind_of(part: type) -> str:

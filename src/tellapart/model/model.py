@@ -1,11 +1,11 @@
 """A fitted classifier."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import tee
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,15 +13,23 @@ from tellapart.classifiers.head import Head, LinearHead
 from tellapart.classifiers.templates import as_pictures
 from tellapart.core.arrays import Array, Floats, Pixels
 from tellapart.core.cache import FeatureCache
-from tellapart.core.errors import ImageError
+from tellapart.core.errors import ImageError, TellapartError
 from tellapart.core.files import write_atomically
 from tellapart.core.threads import batched
 from tellapart.data.images import Images, name_each
+from tellapart.data.names import composed
 from tellapart.data.source import Source
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
+from tellapart.evaluation.metric import Metric
+from tellapart.evaluation.novelty import Novelty
+from tellapart.evaluation.policy import Policy
+from tellapart.evaluation.priors import estimate_priors
 from tellapart.features.extractor import Extractor
 from tellapart.features.pixels import PixelStep
+from tellapart.features.sketch import Sketch
+from tellapart.model.deciding import decided
+from tellapart.model.evidence import Baseline, Evidence
 
 MODEL_NAME = "model.tellapart"
 _SCORED_AT_ONCE = 512
@@ -41,19 +49,32 @@ class Member:
     weight: float = 1.0
     scale: Floats | None = None
 
-    def scores(self, vectors: Sequence[Floats]) -> Floats:
-        rows = np.array(vectors, np.float32)
+    def scores(self, rows: Floats) -> Floats:
         return self.weight * self.head(rows if self.scale is None else rows * self.scale)
 
 
 class Prediction(NamedTuple):
-    """The answer for one image. If it could not be read, only ``name`` and ``error`` are set."""
+    """The answer for one image. If it could not be read, only ``name`` and ``error`` are set.
+
+    ``label`` is None where the model abstains, ``unfamiliar`` where it cannot tell, and ``labels``,
+    the conformal set, unless a coverage was asked for.
+    """
 
     name: str
     label: Label | None = None
     confidence: float | None = None
     probabilities: Floats | None = None
     error: str | None = None
+    unfamiliar: bool | None = None
+    labels: tuple[Label, ...] | None = None
+
+
+class Reading(NamedTuple):
+    """An image's scores before calibration and, if the model has those, its sketch and its flag."""
+
+    scores: Floats
+    sketch: Floats | None
+    unfamiliar: bool | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,6 +89,8 @@ class Model:
         The pretrained network whose weights the model holds.
     method : str or None
         What `--method` would train it again; None for the default classifier's ridge heads.
+    policy : Policy
+        What `decide` was asked for.
     """
 
     classes: tuple[Label, ...]
@@ -76,6 +99,12 @@ class Model:
     decision: Decision
     backbone: str | None = None
     method: str | None = None
+    metric: Metric = field(default_factory=Metric)
+    policy: Policy = field(default_factory=Policy)
+    baseline: Baseline | None = None
+    evidence: Evidence | None = None
+    sketch: Sketch | None = None
+    novelty: Novelty | None = None
 
     def __repr__(self) -> str:
         return f"<tellapart model of {len(self.classes)} classes>"
@@ -84,51 +113,134 @@ class Model:
     def classes_(self) -> Array:
         return np.asarray(self.classes)
 
+    @property
+    def names(self) -> list[str]:
+        """The classes as text."""
+        return [composed(str(label)) for label in self.classes]
+
     def predict(self, images: Images | Iterable[Source]) -> Array:
-        """Return the label of each path, PIL image or array; an unreadable one raises."""
-        return self.classes_[self.decision(self.predict_proba(images))]
+        """Return the label of each path, PIL image or array; an unreadable one raises.
+
+        A model that abstains gives None for those images.
+        """
+        probabilities = self.predict_proba(images)
+        labels = self.classes_[self.decision(probabilities)]
+        if not self.decision.abstain_below:
+            return labels
+        labels = labels.astype(object)
+        labels[self.decision.abstains(probabilities)] = None
+        return labels
 
     def predict_proba(self, images: Images | Iterable[Source]) -> Floats:
-        """Return (images, classes) probabilities, for classes as common as in training."""
+        """Return (images, classes) probabilities, for the priors of training or of `decide`."""
         rows = []
-        for scores in self.scores(Images.of(images).named(), FeatureCache()):
-            if isinstance(scores, ImageError):
-                raise scores
-            rows.append(self.calibration(scores))
+        for reading in self.read(Images.of(images).named(), FeatureCache(), flags=False):
+            if isinstance(reading, ImageError):
+                raise reading
+            rows.append(self.calibration(reading.scores))
         return np.reshape(rows, (-1, len(self.classes)))
 
     def classify(self, images: Images | Iterable[Source]) -> Iterator[Prediction]:
         """Yield each image's `Prediction` as it is done; an unreadable one carries its error."""
         names, named = tee(name_each(images))
-        for scores, (_, name) in zip(self.scores(named), names, strict=True):
-            if isinstance(scores, ImageError):
-                yield Prediction(name, error=scores.reason)
+        for reading, (_, name) in zip(self.read(named), names, strict=True):
+            if isinstance(reading, ImageError):
+                yield Prediction(name, error=reading.reason)
             else:
-                probabilities = self.calibration(scores)
-                index = int(self.decision(probabilities))
-                yield Prediction(
-                    name, self.classes[index], float(probabilities[index]), probabilities
-                )
+                yield self.answer(name, self.calibration(reading.scores), reading.unfamiliar)
 
-    def scores(
-        self, images: Iterable[tuple[Source, str]], cache: FeatureCache | None = None
-    ) -> Iterator[Floats | ImageError]:
-        """Yield each named image's scores before calibration, or the reason why it has none."""
+    def answer(
+        self, name: str, probabilities: Floats, unfamiliar: bool | None = None
+    ) -> Prediction:
+        """Return the decision on one image's, or one group's, probabilities."""
+        index, members = int(self.decision(probabilities)), self.decision.sets(probabilities)
+        label = None if self.decision.abstains(probabilities) else self.classes[index]
+        labels = None
+        if members is not None:
+            labels = tuple(self.classes[at] for at in np.argsort(-probabilities) if members[at])
+        confidence = float(probabilities[index])
+        return Prediction(name, label, confidence, probabilities, None, unfamiliar, labels)
+
+    def decide(
+        self, *, unfamiliar_rate: float | None = None, reset: bool = False, **settings: Any
+    ) -> "Model":
+        """Return a copy that decides otherwise, with no training. Other settings stay as they were.
+
+        Parameters
+        ----------
+        costs : array (true class, answer), or the path of such a CSV file
+            Give the answer with the least expected cost.
+        priors : sequence, or mapping from class to share
+            How common the classes are where the model is used; see also `estimate_priors`.
+        positive : label
+            The class to find. Of two, it is by default the rarer.
+        threshold : float
+            Answer the positive class exactly when its probability is above this.
+        recall : float
+            Find that share of the positive class: on average or, given a ``confidence``, at least.
+        false_alarms : float
+            Call at most that share of the other images positive, with a ``confidence`` of 0.95.
+        abstain_below : float
+            Give no label unless some class is at least that probable.
+        coverage : float
+            Give each image a set of labels that holds its own that often; ``per_class`` if asked.
+        unfamiliar_rate : float
+            The share of familiar images that may be flagged as unfamiliar; 0.05 at first.
+        reset : bool
+            First forget the earlier settings.
+
+        Raises
+        ------
+        TellapartError
+            If too few images were held out for a promise. It says how many are needed.
+        """
+        changes = Policy.of(self.names, **settings)
+        return decided(self, changes, unfamiliar_rate=unfamiliar_rate, reset=reset)
+
+    def estimate_priors(self, images: Images | Iterable[Source]) -> Floats:
+        """Return how common each class is among the readable ones of some unlabelled images."""
+        readings = self.read(name_each(images), FeatureCache(), flags=False)
+        scores = [one.scores for one in readings if not isinstance(one, ImageError)]
+        if not scores:
+            raise TellapartError("There is no readable image to estimate the priors from.")
+        shares = estimate_priors(self.calibration(np.array(scores)), self.calibration.priors)
+        # Half an imagined image of each class keeps an absent one from becoming impossible.
+        return (shares * len(scores) + 0.5) / (len(scores) + 0.5 * len(shares))
+
+    def read(
+        self,
+        images: Iterable[tuple[Source, str]],
+        cache: FeatureCache | None = None,
+        *,
+        flags: bool = True,
+    ) -> Iterator[Reading | ImageError]:
+        """Yield each named image's `Reading`, or the reason why it has none."""
         streams = [
             member.extractor.stream(copy, cache)
             for member, copy in zip(self.members, tee(images, len(self.members)), strict=True)
         ]
-        # Other heads are far faster on batches; a linear one can answer as each image is done.
+        # A backbone's answers should appear as each is done; all else is far faster in batches.
         is_linear = all(isinstance(member.head, LinearHead) for member in self.members)
         is_slow = any(member.extractor.graphs for member in self.members)
-        size = 1 if is_linear else 32 if is_slow else _SCORED_AT_ONCE
+        size = 1 if is_linear and is_slow else 32 if is_linear or is_slow else _SCORED_AT_ONCE
         for batch in batched(zip(*streams, strict=True), size):
             errors = [next((v for v in own if isinstance(v, ImageError)), None) for own in batch]
             readable = [own for own, error in zip(batch, errors, strict=True) if error is None]
-            columns = zip(self.members, zip(*readable, strict=True), strict=False)
-            parts = [member.scores(vectors) for member, vectors in columns]
-            totals = iter(np.sum(parts, axis=0, dtype=np.float32) if parts else ())
-            yield from (error or next(totals) for error in errors)
+            tables = [np.array(vectors, np.float32) for vectors in zip(*readable, strict=True)]
+            readings = self._readings(tables, flags=flags)
+            yield from (error or next(readings) for error in errors)
+
+    def _readings(self, tables: list[Floats], *, flags: bool) -> Iterator[Reading]:
+        parts = [member.scores(rows) for member, rows in zip(self.members, tables, strict=True)]
+        sketches = self.sketch(tables[0]) if self.sketch and flags else None
+        novelty = self.novelty if self.novelty and self.novelty.threshold is not None else None
+        found = None if novelty is None or sketches is None else novelty.flags(sketches)
+        for row, scores in enumerate(np.add.reduce(np.array(parts, np.float32))):
+            yield Reading(
+                scores,
+                None if sketches is None else sketches[row],
+                None if found is None else bool(found[row]),
+            )
 
     def templates(self) -> list[tuple[Label, Pixels]]:
         """Return each class with its weights as a picture, if the model is linear in pixels."""

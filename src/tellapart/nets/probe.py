@@ -10,9 +10,10 @@ import numpy as np
 from torch import Tensor
 
 from tellapart.classifiers.head import LinearHead
-from tellapart.classifiers.ridge import fit_dual, shared_folds
+from tellapart.classifiers.ridge import fit_dual
 from tellapart.core.arrays import Floats, Ints
 from tellapart.evaluation.calibration import Calibration
+from tellapart.evaluation.folds import members_of
 from tellapart.evaluation.held_out import HeldOut
 from tellapart.nets.feed import Feed
 from tellapart.nets.network import Network
@@ -97,7 +98,7 @@ def fit_probe(given: Rows, spans: list[slice], class_count: int) -> Probe:
     mean = features.mean(axis=0)
     rows = (features - mean) * (shares / deviation).astype(np.float32)
     gram, targets = rows @ rows.T, np.eye(class_count, dtype=np.float32)[truth]
-    fits = [fit_dual(gram, targets, penalty, shared_folds(groups)) for penalty in _PENALTIES]
+    fits = [fit_dual(gram, targets, penalty, members_of(groups)) for penalty in _PENALTIES]
     losses = [
         float(np.square(np.nan_to_num(fit.held_out) - targets).sum(axis=1).mean()) for fit in fits
     ]

@@ -1,39 +1,45 @@
-"""The report: one HTML file with no script and no outside request."""
+"""The report: one HTML file that makes no outside request."""
 
 import base64
-import io
-from collections.abc import Sequence
-from typing import Any
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from tellapart.classifiers.templates import sheet
-from tellapart.core.errors import ImageError
-from tellapart.core.threads import parallel_map
-from tellapart.data.conversion import Conversion
 from tellapart.data.names import counted
-from tellapart.data.source import Content
-from tellapart.evaluation.measures import Mistake
 from tellapart.model.model import Model
-from tellapart.report import text
-from tellapart.report.curves import charts
-from tellapart.search.scoring import Scored
+from tellapart.report import advice, charts, gallery, pictures, text
+from tellapart.report.explorer import explorer_data
+from tellapart.search.ledger import Entry
+from tellapart.search.probing import Probes
+from tellapart.search.scored import Scored
 from tellapart.search.summary import Summary
 
-_MISTAKES_SHOWN = 24
 _TEMPLATES_SHOWN, _ATOMS_SHOWN = 50, 144
-_THUMBNAIL_SIDE = 240
+_CLUSTERS_SHOWN, _IN_A_CLUSTER = 12, 4
 
 
-def render(
-    name: str,
-    model: Model,
-    summary: Summary,
-    scores: Sequence[Scored],
-    pictures: dict[str, Image.Image],
-) -> bytes:
-    """Return the page. It shows each of ``scores`` at the top, and the last one in detail."""
+class Results(NamedTuple):
+    """What a report is made from. It shows each of ``scores`` at the top, and the last in detail.
+
+    ``references`` are the training images behind the model's own.
+    """
+
+    name: str
+    model: Model
+    summary: Summary
+    scores: Sequence[Scored]
+    references: Sequence[Entry] = ()
+    pictures: Mapping[str, Image.Image] = {}
+    probes: Probes | None = None
+
+
+def fill(template: str, **values: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader("tellapart.report"),
         autoescape=True,
@@ -49,21 +55,48 @@ def render(
         "counted": counted,
     }
     environment.tests["from_training"] = text.is_from_training
-    conversion = model.members[0].extractor.conversion
-    page = environment.get_template("report.html").render(
+    environment.globals |= {"large": pictures.LARGE, "small": pictures.SMALL}
+    return environment.get_template(template).render(values).encode(errors="backslashreplace")
+
+
+def render(results: Results, seconds: float = math.inf) -> bytes:
+    """Return the page. Reading the images that it shows may take that many ``seconds``."""
+    name, model, summary, scores, references, drawn, probes = results
+    mistakes = gallery.worst_mistakes(model, scores[-1], references) if scores else []
+    cells = gallery.cells_of(scores[-1]) if scores else {}
+    clusters = [
+        (one, [scores[-1].entries[row] for row in one.rows[:_IN_A_CLUSTER]])
+        for one in (probes.clusters[:_CLUSTERS_SHOWN] if probes else [])
+    ]
+    wanted = [(entry, pictures.SMALL) for _, entries in clusters for entry in entries]
+    wanted += gallery.in_order_of_worth(mistakes, list(cells.values()))
+    script = files("tellapart.report").joinpath("templates/explorer.js").read_text(encoding="utf-8")
+    return fill(
+        "report.html",
         name=name,
         summary=summary,
-        scores=[scored.measures for scored in scores],
-        mistakes=_illustrated(scores[-1], conversion) if scores else [],
-        charts=charts(summary.get("curve", [])),
-        pictures={kind: _png(picture) for kind, picture in pictures.items()},
+        scores=scores,
+        verdict=advice.verdict(summary),
+        next_steps=list(advice.next_steps(summary)),
+        rules=text.rules(model),
+        mistakes=mistakes,
+        cells=cells,
+        most_in_matrix=gallery.MOST_IN_MATRIX,
+        thumbnails=pictures.thumbnails(wanted, model.members[0].extractor.conversion, seconds),
+        explorer=explorer_data(model, scores[0]) if scores else [],
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        charts=charts,
+        probes=probes,
+        clusters=clusters,
+        spotlit=pictures.spotlit,
+        pictures={kind: pictures.data_url(picture) for kind, picture in drawn.items()},
         dictionaries=_dictionaries(model),
         templates=[
-            (name, _png(Image.fromarray(picture)))
+            (name, pictures.data_url(Image.fromarray(picture)))
             for name, picture in model.templates()[:_TEMPLATES_SHOWN]
         ],
     )
-    return page.encode(errors="backslashreplace")
 
 
 def _dictionaries(model: Model) -> list[tuple[int, str]]:
@@ -74,30 +107,8 @@ def _dictionaries(model: Model) -> list[tuple[int, str]]:
     from tellapart.coding.step import CodedStep
 
     drawn = [(step, tiles_of(step, _ATOMS_SHOWN)) for step in steps if isinstance(step, CodedStep)]
-    return [(step.coder.atoms, _png(sheet(tiles))) for step, tiles in drawn if tiles is not None]
-
-
-def _png(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "PNG")
-    return base64.b64encode(file.getvalue()).decode()
-
-
-def _illustrated(scored: Scored, conversion: Conversion) -> list[dict[str, Any]]:
-    def illustrate(mistake: Mistake) -> dict[str, Any]:
-        row = scored.entries[mistake.row].row
-        jpeg = io.BytesIO()
-        try:
-            picture = conversion.picture(
-                Content.of(row.source, row.name), least_side=_THUMBNAIL_SIDE
-            )
-            picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-            picture.save(jpeg, "JPEG", quality=88)
-        except ImageError:
-            pass  # The file went away during the run; the mistake is still listed.
-        return mistake._asdict() | {
-            "path": row.name,
-            "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
-        }
-
-    return list(parallel_map(illustrate, scored.measures.mistakes[:_MISTAKES_SHOWN]))
+    return [
+        (step.coder.atoms, pictures.data_url(sheet(tiles)))
+        for step, tiles in drawn
+        if tiles is not None
+    ]

@@ -1,10 +1,19 @@
 """The result in a few lines for the terminal, and the wording that the page shares."""
 
-from tellapart.data.names import counted
+from collections.abc import Iterator
+from typing import Any
+
+from tellapart.data.names import counted, some
 from tellapart.evaluation.intervals import Rate
 from tellapart.evaluation.measures import Measures
+from tellapart.evaluation.novelty import FALSE_ALARMS
+from tellapart.evaluation.policy import CONFIDENCE
+from tellapart.model.model import Model
+from tellapart.search.scored import Scored
 
-_CLASSES_SHOWN = 12
+_CLASSES_SHOWN, _SLICES_SHOWN = 12, 20
+# The name comes last, where its width on screen cannot upset the columns.
+_ROW = "  {:>6}  {:>23}  {:>23}  {}".format
 
 
 def percent(share: float) -> str:
@@ -16,7 +25,11 @@ def interval(rate: Rate) -> str:
 
 
 def title(measures: Measures) -> str:
-    return "Test accuracy" if measures.origin == "test" else "Estimated accuracy on new images"
+    metric = measures.metric
+    name = {"auc": "AUC", "balanced-accuracy": "balanced accuracy"}.get(metric.kind, metric.kind)
+    if metric.false_alarms:
+        name += f" at {100 * metric.false_alarms:g}% false alarms"
+    return f"Test {name}" if measures.origin == "test" else f"Estimated {name} on new images"
 
 
 def is_from_training(measures: Measures) -> bool:
@@ -35,17 +48,135 @@ def basis(measures: Measures) -> str:
     return text + ", held out" * (measures.origin == "held-out")
 
 
-def describe(measures: Measures, *, with_classes: bool) -> str:
-    lines = [
-        f"{title(measures)}: {percent(measures.accuracy.value)} "
-        f"(95% interval {interval(measures.accuracy)})",
-        f"  from {basis(measures)}",
-        f"  balanced accuracy {_rate(measures.balanced_accuracy)}; always naming the commonest "
-        f"class scores {percent(measures.majority_baseline)}",
+def describe(scored: Scored, *, with_classes: bool, ungrouped: float | None = None) -> str:
+    measures = scored.measures
+    both = {"accuracy": measures.accuracy, "balanced-accuracy": measures.balanced_accuracy}
+    others = [
+        f"{kind.replace('-', ' ')} {_rate(both[kind])}"
+        for kind in both
+        if kind != measures.metric.kind
     ]
-    if is_from_training(measures):
-        lines.append("  views of one video, patient or part flatter it unless --groups names them")
-    return "\n".join(lines + (_class_table(measures) if with_classes else []))
+    lines = [
+        f"from {basis(measures)}",
+        f"{'; '.join(others)}; always naming the commonest class scores "
+        f"{percent(measures.majority_baseline)}",
+    ]
+    if ungrouped is not None:
+        lines.append(
+            "with related images taken as independent, the accuracy would seem "
+            f"{percent(ungrouped)}"
+        )
+    if found := measures.detection:
+        lines.append(
+            "for {}: {} hits, {} false alarms, {} misses, {} correct rejections; AUC {}".format(
+                found.positive, *found.counts, percent(found.auc)
+            )
+        )
+    if (abstention := measures.abstention) is not None:
+        answered = percent(abstention.answered)
+        lines.append(f"it answers for {answered}, with an accuracy of {_rate(abstention.accuracy)}")
+    if sets := measures.sets:
+        lines.append(
+            f"sets of {sets.size:.2f} labels on average hold the true one in {_rate(sets.coverage)}"
+        )
+    if scored.unfamiliar is not None:
+        lines.append(f"{percent(scored.unfamiliar)} of the images are flagged as unfamiliar")
+    if verdicts := scored.verdicts:
+        lines.append(
+            f"one verdict per group: accuracy {_rate(verdicts.measures.accuracy)} on "
+            f"{counted(verdicts.measures.images, 'group')}"
+            + f", without {verdicts.mixed:,} of mixed labels"
+            * bool(verdicts.mixed)
+        )
+    head = (
+        f"{title(measures)}: {percent(measures.headline.value)} (95% interval "
+        f"{interval(measures.headline)})"
+    )
+    tables = [*_class_table(measures), *_slice_tables(scored)] if with_classes else []
+    return "\n".join([head, *(f"  {line}" for line in lines), *tables])
+
+
+def rules(model: Model) -> list[str]:
+    """Say how the model decides, where that is not as training left it."""
+    policy, said = model.policy, []
+    if policy.priors is not None:
+        shares = (
+            f"{name} {percent(share)}"
+            for name, share in zip(model.names, policy.priors, strict=True)
+        )
+        said.append(f"The priors are {some(shares, _CLASSES_SHOWN)}.")
+    if policy.costs is not None:
+        said.append("The answer is the one with the least expected cost.")
+    if (threshold := model.decision.threshold) is not None and policy.positive is not None:
+        said.append(
+            f"The answer is {model.names[policy.positive]} when its probability is above "
+            f"{threshold:.4g}."
+        )
+    sure = f"With {100 * (policy.confidence or CONFIDENCE):g}% confidence"
+    if policy.false_alarms:
+        said.append(
+            f"{sure}, that gives at most {100 * policy.false_alarms:g}% false alarms on images "
+            "like those held out."
+        )
+    if policy.recall:
+        said.append(
+            f"{sure if policy.confidence else 'On average'}, that finds at least "
+            f"{100 * policy.recall:g}% of that class."
+        )
+    if policy.abstain_below:
+        said.append(
+            f"There is no answer unless some class has a probability of {policy.abstain_below:g}."
+        )
+    if policy.coverage:
+        said.append(
+            f"Each image's set of labels holds the true one {100 * policy.coverage:g}% of the "
+            "time, on average."
+        )
+    if (novelty := model.novelty) and novelty.false_alarms != FALSE_ALARMS:
+        said.append(
+            f"About {100 * novelty.false_alarms:g}% of familiar images are flagged as unfamiliar."
+        )
+    return said
+
+
+def describe_comparison(figures: dict[str, Any]) -> str:
+    models = figures["models"]
+    lines = [
+        f"On {counted(figures['images'], 'image')} in {counted(figures['groups'], 'group')}, new "
+        "to both:"
+    ]
+    for model, alone in zip(models, (figures["only_first"], figures["only_second"]), strict=True):
+        lines.append(
+            f"  {percent(model['accuracy']):>6}, alone right on {alone:,}: {model['path']}"
+        )
+    better = models[figures["difference"] < 0]["path"]
+    return "\n".join(
+        [
+            *lines,
+            "The first minus the second is {:+.1f} points (95% interval {:+.1f} to {:+.1f}); "
+            "p = {:.2g}.".format(
+                *(100 * figures[key] for key in ("difference", "low", "high")), figures["p_value"]
+            ),
+            f"The better model is {better}."
+            if figures["p_value"] < 0.05
+            else "These images do not show which is better. That does not make them equal.",
+        ]
+    )
+
+
+def _slice_tables(scored: Scored) -> Iterator[str]:
+    for column, slices in scored.slices.items():
+        yield from ("", _ROW("images", "accuracy", "balanced accuracy", column))
+        worst = sorted(slices, key=lambda one: one.accuracy.value)[:_SLICES_SHOWN]
+        for one in (one for one in slices if one in worst):
+            yield _ROW(
+                one.images,
+                _rate(one.accuracy),
+                _rate(one.balanced_accuracy),
+                one.value or "(blank)",
+            )
+        if len(slices) > len(worst):
+            yield f"  These are the {len(worst)} with the lowest accuracy, of {len(slices):,}."
 
 
 def _rate(rate: Rate | None) -> str:
@@ -59,13 +190,11 @@ def _class_table(measures: Measures) -> list[str]:
             f"  These are the {_CLASSES_SHOWN} classes with the lowest recall, of {len(rows):,}."
         ]
         rows = sorted(rows, key=lambda row: row.recall.value if row.recall else 2)[:_CLASSES_SHOWN]
-    # The name comes last, where its width on screen cannot upset the columns.
-    layout = "  {:>6}  {:>23}  {:>23}  {}".format
     return [
         "",
-        layout("images", "recall", "precision", "class"),
+        _ROW("images", "recall", "precision", "class"),
         *(
-            layout(
+            _ROW(
                 row.images,
                 _rate(row.recall),
                 _rate(row.precision),

@@ -1,8 +1,8 @@
 """Trying named methods on the same folds, and keeping the best.
 
 Each candidate's held-out scores are calibrated and turned into labels as its model would do it. The
-one with the fewest mistakes wins, weighted as the decision weighs classes; the Brier score breaks
-ties.
+one with the fewest mistakes wins, weighted as the decision weighs classes, or the one that ranks
+best where the metric is about that. The Brier score breaks ties.
 """
 
 import time
@@ -17,20 +17,23 @@ from tellapart.classifiers.base import Classifier, Folds, Trial
 from tellapart.classifiers.head import LinearHead
 from tellapart.classifiers.kernel_svm import KernelSVM, check_row_count
 from tellapart.classifiers.linear import LinearClassifier
-from tellapart.core.arrays import Array, Floats
+from tellapart.core.arrays import Array, Bools, Floats, Ints
 from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import TellapartError
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
-from tellapart.evaluation.held_out import HeldOut
+from tellapart.evaluation.folds import FoldPlan
+from tellapart.evaluation.held_out import HeldOut, class_shares
 from tellapart.evaluation.selection import chance_when_picking, squared_errors
 from tellapart.features.extractor import Extractor, Views
 from tellapart.model.model import Member
 from tellapart.numerics.axes import spread_sample
 from tellapart.numerics.moments import Moments
 from tellapart.search.budget import OutOfTimeError, too_small
-from tellapart.search.heads import Blend, Candidate, class_shares
-from tellapart.search.labelled import Labelled, Labeller
+from tellapart.search.built import Built
+from tellapart.search.familiar import familiar_from
+from tellapart.search.heads import Blend, Candidate
+from tellapart.search.labelled import FOLDS, Labelled, Labeller
 from tellapart.search.ledger import Entry
 from tellapart.search.method import Method
 from tellapart.search.method_views import learn, look_at, planned, read_features, shortfall
@@ -63,9 +66,10 @@ class _Entrant(NamedTuple):
     method: Method | None
     seconds: float
     scores: Floats
-    build: Callable[[], Member]
+    build: Callable[[], Built]
     right: Floats | None = None
     network: "NetworkFit | None" = None
+    optimism: float = 0.0
 
 
 class Contest:
@@ -77,30 +81,41 @@ class Contest:
 
     def __call__(
         self, methods: Sequence[Method], training: list[Entry], testing: list[Entry]
-    ) -> tuple[Labelled, Member, Blend, Winner | None]:
+    ) -> tuple[Labelled, Built, Blend, Winner | None]:
         """Return the images, the winner, what is known of it, and its name unless it is ridge."""
-        candidates, rights, losses, least = [], [], [], np.inf
+        candidates, rights, values, losses, least, checkpoints = [], [], [], [], np.inf, 0
         for entrant in self._entrants(methods, training, testing):
             probabilities, right = self._judge(entrant.scores)[1:]
             right = right if entrant.right is None else entrant.right
-            truth = self._held_out(entrant.scores).truth
+            truth, metric = self._held_out(entrant.scores).truth, self._images.metric
             brier = squared_errors(probabilities[None], truth)[0]
             loss = (1 - right + _TIE_BREAK * brier) * self._decision.gains[truth]
+            if metric.ranks and len(truth):
+                value, ranked = metric.row_scores(probabilities, truth)
+                values.append(value)
+                loss = ranked * metric.row_weights(truth) * len(truth) + _TIE_BREAK * brier
             score, mean_brier = (float(x.mean()) if len(x) else None for x in (right, brier))
             candidates.append(Candidate(entrant.name, score, entrant.seconds, mean_brier, 0.0))
             rights.append(right.astype(np.float32))
             losses.append(loss)
+            checkpoints += max(0, len(entrant.network.history.scores) - 1) if entrant.network else 0
             if loss.sum() < least:
                 winner, place, least = entrant, len(candidates) - 1, loss.sum()
         candidates[place] = candidates[place]._replace(weight=1.0)
-        held_out = self._held_out(winner.scores)
-        corrected: Floats = np.empty(0)
-        if len(held_out.truth):
-            corrected = chance_when_picking(
-                np.array(rights), np.array(losses), held_out.groups, self._bench.rng
+        held_out, optimism = self._held_out(winner.scores), winner.optimism
+
+        def fair(rows: list[Floats]) -> Floats:
+            return chance_when_picking(
+                np.array(rows), np.array(losses), held_out.groups, self._bench.rng
             )
+
+        corrected = fair(rights) if len(truth) else np.empty(0)
+        if values:
+            optimism += max(0.0, float((values[place] - fair(values)) @ metric.row_weights(truth)))
         calibration = self._judge(winner.scores)[0]
-        blend = Blend(candidates, calibration, self._decision, held_out, corrected)
+        blend = Blend(
+            candidates, calibration, self._decision, held_out, corrected, optimism, checkpoints
+        )
         return (
             self._images,
             winner.build(),
@@ -119,7 +134,7 @@ class Contest:
 
     @property
     def _decision(self) -> Decision:
-        return Decision.for_priors(self._priors)
+        return Decision(self._images.metric.gains(self._priors))
 
     def _held_out(self, scores: Floats) -> HeldOut:
         plan = self._images.plan
@@ -131,8 +146,7 @@ class Contest:
         """Return the calibration, and each judged row's probabilities and whether it is right."""
         whole = self._held_out(scores)
         rows = spread_sample(np.arange(len(whole.truth)), _ROWS_TO_CALIBRATE)
-        part = HeldOut(whole.origin, whole.scores[rows], whole.truth[rows], whole.groups[rows])
-        calibration = Calibration.fit(part, self._priors)
+        calibration = Calibration.fit(whole.part(rows), self._priors)
         probabilities = calibration(whole.scores)
         right = (self._decision(probabilities) == whole.truth) * 1.0
         return calibration, probabilities, right
@@ -154,12 +168,19 @@ class Contest:
             method.is_whole for method in methods
         ):  # First: it puts the images in its own order.
             start = time.perf_counter()
-            self._labelled, member, blend = bench.fit_default(
+            self._labelled, built, blend = bench.fit_default(
                 training, testing, self._cache, self._label
             )
             spent = time.perf_counter() - start
             yield _Entrant(
-                "ridge", None, spent, blend.held_out.scores, lambda: member, blend.corrected
+                "ridge",
+                None,
+                spent,
+                blend.held_out.scores,
+                lambda: built,
+                blend.corrected,
+                None,
+                blend.optimism,
             )
         for method, extractor in plans:
             with self._unless_optional(method):
@@ -196,7 +217,7 @@ class Contest:
             )
             return
         scores, right = fit.held_out(lambda scores: self._judge(scores)[2])
-        yield _Entrant(name, method, time.perf_counter() - start, scores, fit.member, right, fit)
+        yield _Entrant(name, method, time.perf_counter() - start, scores, fit.built, right, fit)
 
     def _give_up(self, method: Method, short: float, count: int, is_first: bool) -> None:
         if is_first:
@@ -237,7 +258,7 @@ class Contest:
         return features
 
     def _trials(self, method: Method, extractor: Extractor, features: Array) -> Iterator[_Entrant]:
-        bench, (_, classes, truth, plan) = self._bench, self._images
+        bench, (_, classes, truth, plan, _) = self._bench, self._images
         estimator, grid = method.classifier(bench.options.seed)
         scale = _scale_for(estimator, features, extractor.views)
         if scale is not None:
@@ -251,7 +272,7 @@ class Contest:
             : plan.judged.sum()
         ]
 
-        def build(trial: Trial, weight: float) -> Member:
+        def member(trial: Trial, weight: float) -> Member:
             head = estimator.refitted(trial, features, truth).head_
             if not isinstance(head, LinearHead):
                 return Member(extractor, head, weight, scale)
@@ -262,13 +283,31 @@ class Contest:
                 weight,
             )
 
+        def build(trial: Trial, weight: float, scores: Floats) -> Built:
+            calibration = self._judge(scores)[0]
+
+            def retrial(rows: Ints, groups: Ints) -> Bools:
+                own = FoldPlan.by_groups(truth[rows], groups).dealt(truth[rows], FOLDS, bench.rng)
+                if not (splits := own.splits()):
+                    return np.empty(0, bool)
+                part = features if len(rows) == len(features) else features[rows]
+                settings = {name: [value] for name, value in trial.settings.items()}
+                [again] = estimator.trials(
+                    Folds(part, truth[rows], folds.classes, splits), settings
+                )
+                held = np.concatenate([held for _, held in splits])
+                return self._decision(calibration(weight * again.scores)) == truth[rows][held]
+
+            familiar = familiar_from(features, extractor.views, plan.groups, scale=scale)
+            return Built(member(trial, weight), familiar, retrial, 2 * longest)
+
         start, longest = time.perf_counter(), 0.0
         for trial in estimator.trials(folds, grid):
             seconds, name = time.perf_counter() - start, method.name(trial.settings)
             # Heads score on all sorts of scales, and calibration expects about that of indicators.
             weight = 1 / (float(np.ptp(trial.scores, axis=1).mean()) or 1)
             scores = (weight * trial.scores[in_order]).astype(np.float32)
-            yield _Entrant(name, method, seconds, scores, partial(build, trial, weight))
+            yield _Entrant(name, method, seconds, scores, partial(build, trial, weight, scores))
             start, longest = time.perf_counter(), max(longest, seconds)
             if not len(scores):
                 return

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tellapart.classifiers.head import LinearHead
 from tellapart.core.arrays import Floats
 from tellapart.core.cache import FeatureCache, cache_key
 from tellapart.core.threads import batched
 from tellapart.features.extractor import Extractor
+from tellapart.model.model import Member
+from tellapart.search.built import Built
+from tellapart.search.familiar import familiar_from
 from tellapart.search.heads import Blend, MixSearch, Projection, fit_reduced
 from tellapart.search.labelled import Labelled, Labeller
 from tellapart.search.ledger import Entry, Ledger, images_of
@@ -31,7 +33,7 @@ class DefaultFit:
     rng: np.random.Generator
     label: Labeller
 
-    def __call__(self, entries: list[Entry]) -> tuple[Labelled, LinearHead, Blend]:
+    def __call__(self, entries: list[Entry]) -> tuple[Labelled, Built, Blend]:
         sample = self._sample(entries)
         is_whole = len(sample) == len(entries)
         title = "Reading images" if is_whole else "Reading a sample"
@@ -39,17 +41,15 @@ class DefaultFit:
         part = self.label([entry for entry, _ in readable])
         features = np.stack([vector for _, vector in readable])
         del readable
-        search = MixSearch(
-            features,
-            self.extractor.views,
-            part.truth,
-            len(part.classes),
-            part.plan,
-            self.rng,
-            self.ledger.progress,
-        )
+        views = self.extractor.views
+        search = MixSearch(features, views, part, self.rng, self.ledger.progress)
+        familiar = familiar_from(features, views, part.plan.groups)
         if is_whole:
-            return part, search.head(), search.blend
+            member, seconds = (
+                Member(self.extractor, search.head()),
+                search.blend.candidates[0].seconds,
+            )
+            return part, Built(member, familiar, search.retrial, 2 * seconds), search.blend
 
         projection, first = search.projection(REDUCED_WIDTH), search.blend
         del search
@@ -62,19 +62,19 @@ class DefaultFit:
             reduced[len(kept)] = vector
             kept.append(entry)
         whole = self.label(kept)
-        head, second = fit_reduced(
-            reduced[: len(kept)], projection, whole.truth, whole.plan, self.rng
-        )
+        head, second, retrial = fit_reduced(reduced[: len(kept)], projection, whole, self.rng)
+        seconds = sum(candidate.seconds for candidate in second.candidates)
         # The sample's rows also chose the mix, so what that gained them is taken off as well.
-        discount = max(0.0, 1 - first.optimism / max(second.corrected.sum(), 1))
+        discount = max(0.0, 1 - first.lucky / max(second.corrected.sum(), 1))
         candidates = [candidate._replace(weight=0.0) for candidate in first.candidates]
         return (
             whole,
-            head,
+            Built(Member(self.extractor, head), familiar, retrial, seconds),
             replace(
                 second,
                 candidates=candidates + second.candidates,
                 corrected=second.corrected * discount,
+                optimism=second.optimism + first.optimism * len(part.entries) / len(kept),
             ),
         )
 

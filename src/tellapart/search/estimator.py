@@ -3,13 +3,15 @@
 import os
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -22,6 +24,7 @@ from tellapart.data.dataset import Dataset, Row
 from tellapart.data.images import Images
 from tellapart.data.names import counted, some
 from tellapart.data.source import Source
+from tellapart.model.model import Model, Prediction
 from tellapart.search.ledger import Ledger
 from tellapart.search.options import Options
 from tellapart.search.summary import summarise_run
@@ -49,6 +52,16 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     bands : sequence of int, optional
         For images with more channels than RGB: the one or three to use, counted from 1. A network
         that is not pretrained takes any number, and by default all.
+    metric : str, optional
+        ``"accuracy"``, ``"balanced-accuracy"``, ``"auc"`` or, for the recall at a false-alarm rate,
+        such as ``"recall@0.05"``. It chooses among the candidates.
+    positive : label, optional
+        The class to find. Of two, it is by default the rarer.
+    cv : int, splitter or iterable of splits, optional
+        In place of leaving out each group, or of a method's five folds. Training images related to
+        held-out ones are dropped from a split.
+    find_groups : bool, default=True
+        Look for near copies and related views, and hold them out together.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     random_state : int, default=0
         Seeds the correction of the estimate, and the folds and weights of a ``method``. The default
@@ -84,6 +97,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         backbone: str | os.PathLike[str] | None = DEFAULT_BACKBONE,
         size: int | None = None,
         bands: Sequence[int] | None = None,
+        metric: str | None = None,
+        positive: object = None,
+        cv: Any = None,
+        find_groups: bool = True,
         device: str = "auto",
         random_state: int = 0,
         verbose: bool = False,
@@ -93,6 +110,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.backbone = backbone
         self.size = size
         self.bands = bands
+        self.metric = metric
+        self.positive = positive
+        self.cv = cv
+        self.find_groups = find_groups
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -113,6 +134,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.budget,
             self.random_state,
             self.method,
+            metric=self.metric,
+            positive=self.positive,
+            folds=int(self.cv) if isinstance(self.cv, Integral) else None,
+            find_groups=self.find_groups,
         )
         images, y = Images.of(images), column_or_1d(labels)
         units: Array = np.full(len(images), None) if groups is None else column_or_1d(groups)
@@ -123,6 +148,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             action="ignore"
         ):  # It takes few images a class for regression.
             check_classification_targets(y)
+        if self.cv is not None and options.folds is None:
+            splits = check_cv(self.cv).split(images, y, groups)
+            every = np.arange(len(y))
+            options = replace(options, folds=[(every[kept], every[held]) for kept, held in splits])
         classes = {str(label): label for label in np.unique(y).tolist()}
         positions = {name: position for position, name in enumerate(classes)}
         rows = [
@@ -160,6 +189,16 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return calibrated probabilities of shape (n_images, n_classes)."""
         check_is_fitted(self)
         return self.model_.predict_proba(images)
+
+    def classify(self, images: Images | Iterable[Source]) -> Iterator[Prediction]:
+        """Yield each image's label, confidence and whether it is unfamiliar, as it is done."""
+        check_is_fitted(self)
+        return self.model_.classify(images)
+
+    def decide(self, **settings: Any) -> Model:
+        """Return a copy of the model with other decisions; see `Model.decide`."""
+        check_is_fitted(self)
+        return self.model_.decide(**settings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `tellapart.load` and the command line open."""

@@ -6,6 +6,7 @@ and an average of linear heads is again one linear head.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,21 +14,32 @@ import numpy as np
 from scipy.linalg import eigh
 
 from tellapart.classifiers.head import LinearHead
-from tellapart.classifiers.ridge import PrimalRidge, fit_dual, shared_folds
-from tellapart.core.arrays import Floats, Ints
+from tellapart.classifiers.ridge import PrimalRidge, fit_dual
+from tellapart.core.arrays import Bools, Floats, Ints
 from tellapart.core.progress import Progress
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
-from tellapart.evaluation.folds import FoldPlan
-from tellapart.evaluation.held_out import HeldOut
-from tellapart.evaluation.selection import blend_weights, chance_of_being_right, squared_errors
+from tellapart.evaluation.folds import FoldPlan, members_of
+from tellapart.evaluation.growth import Retrial
+from tellapart.evaluation.held_out import HeldOut, class_shares
+from tellapart.evaluation.metric import Metric
+from tellapart.evaluation.selection import (
+    blend_weights,
+    chance_of_being_right,
+    optimism_of,
+    squared_errors,
+)
 from tellapart.features.extractor import Views
 from tellapart.search.catalogue import PENALTIES, mixes_for
+from tellapart.search.labelled import Labelled
 from tellapart.search.scales import feature_scales
+
+_SMOOTHING = 0.1
+"""The part of the squared error in the loss of a metric that ranks, which alone is rough."""
 
 
 class Candidate(NamedTuple):
-    """``score`` is held-out accuracy and ``loss`` its squared error; None with nothing held out."""
+    """``score`` is held-out accuracy, and ``loss`` weighs it; None with nothing held out."""
 
     name: str
     score: float | None
@@ -41,6 +53,8 @@ class Blend:
     """The average of the candidates, and what is known of it from held-out images.
 
     ``corrected`` is each held-out row's chance of being right without the optimism of selection.
+    ``optimism`` is that of a metric that ranks. ``checkpoints`` counts the further tries of
+    networks.
     """
 
     candidates: list[Candidate]
@@ -48,35 +62,50 @@ class Blend:
     decision: Decision
     held_out: HeldOut
     corrected: Floats
+    optimism: float = 0.0
+    checkpoints: int = 0
 
     @property
     def weights(self) -> Floats:
         return np.array([candidate.weight for candidate in self.candidates])
 
     @property
-    def optimism(self) -> float:
+    def right(self) -> Bools:
+        return self.decision(self.calibration(self.held_out.scores)) == self.held_out.truth
+
+    @property
+    def lucky(self) -> float:
         """The number of held-out rows that are right only thanks to selection."""
-        right = self.decision(self.calibration(self.held_out.scores)) == self.held_out.truth
-        return max(0.0, float(right.sum() - self.corrected.sum()))
-
-
-def class_shares(truth: Ints, class_count: int) -> Floats:
-    return np.bincount(truth, minlength=class_count).clip(min=1) / len(truth)
+        return max(0.0, float(self.right.sum() - self.corrected.sum()))
 
 
 def blend(
-    seconds: dict[str, float], scores: Floats, truth: Ints, plan: FoldPlan, rng: np.random.Generator
+    seconds: dict[str, float],
+    scores: Floats,
+    truth: Ints,
+    plan: FoldPlan,
+    metric: Metric,
+    rng: np.random.Generator,
 ) -> Blend:
     """Weigh the candidates named in ``seconds`` by their scores (candidates, n, classes)."""
     priors = class_shares(truth, scores.shape[2])
-    decision = Decision.for_priors(priors)
+    decision = Decision(metric.gains(priors))
     scores, truth, groups = scores[:, plan.judged], truth[plan.judged], plan.groups[plan.judged]
-    losses = squared_errors(scores, truth) * decision.gains[truth]
-    weights = blend_weights(losses.sum(axis=1))
-    held_out = HeldOut(
-        plan.origin, np.tensordot(weights.astype(np.float32), scores, 1), truth, groups
-    )
-    calibration = Calibration.fit(held_out, priors)
+
+    def blended(losses: Floats) -> tuple[Floats, HeldOut, Calibration]:
+        weights = blend_weights(losses.sum(axis=1))
+        average = np.tensordot(weights.astype(np.float32), scores, 1)
+        held_out = HeldOut(plan.origin, average, truth, groups)
+        return weights, held_out, Calibration.fit(held_out, priors)
+
+    losses, optimism = squared_errors(scores, truth) * decision.gains[truth], 0.0
+    weights, held_out, calibration = blended(losses)
+    if metric.ranks and len(truth):
+        parts = [metric.row_scores(calibration(own), truth) for own in scores]
+        (values, ranked), shares = np.moveaxis(np.array(parts), 1, 0), metric.row_weights(truth)
+        losses = ranked * shares * len(truth) + _SMOOTHING * losses
+        weights, held_out, calibration = blended(losses)
+        optimism = optimism_of(values, losses, groups, shares, rng)
 
     def decide(scores: Floats) -> Ints:
         return decision.of_logits(calibration.logits(scores))
@@ -95,7 +124,7 @@ def blend(
         if len(truth)
         else np.empty(0)
     )
-    return Blend(candidates, calibration, decision, held_out, corrected)
+    return Blend(candidates, calibration, decision, held_out, corrected, optimism)
 
 
 class Projection(NamedTuple):
@@ -115,18 +144,17 @@ class MixSearch:
         self,
         features: Floats,
         views: Views,
-        truth: Ints,
-        class_count: int,
-        plan: FoldPlan,
+        labelled: Labelled,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
+        _, classes, truth, plan, metric = labelled
         self._views, self._mixes = views, mixes_for(views)
         self._standardise(features)
         grams = {name: self._rows[:, view] @ self._rows[:, view].T for name, view in views.items()}
-        targets = np.eye(class_count, dtype=np.float32)[truth]
+        targets = np.eye(len(classes), dtype=np.float32)[truth]
         self._class_shares = targets.mean(axis=0)
-        folds = shared_folds(plan.folds)
+        folds, owners = plan.left_out()
         self._coefficients = np.empty(
             (len(self._mixes) * len(PENALTIES), *targets.shape), np.float32
         )
@@ -138,9 +166,19 @@ class MixSearch:
                 gram += share * grams[view]
             for penalty in PENALTIES:
                 start, index = time.perf_counter(), len(seconds)
-                self._coefficients[index], scores[index] = fit_dual(gram, targets, penalty, folds)
+                self._coefficients[index], scores[index] = fit_dual(
+                    gram, targets, penalty, folds, owners
+                )
                 seconds[f"{name}, penalty {penalty:g}"] = time.perf_counter() - start
-        self.blend = blend(seconds, scores, truth, plan, rng)
+        self.blend = blend(seconds, scores, truth, plan, metric, rng)
+        gram = np.zeros_like(gram)
+        for view in views:
+            gram += self._shares(view).sum() * grams[view]
+
+        def refit(rows: Ints, penalty: float, folds: list[Ints]) -> Floats:
+            return fit_dual(gram[np.ix_(rows, rows)], targets[rows], penalty, folds).held_out
+
+        self.retrial = _retrial(self.blend, truth, refit)
 
     def head(self) -> LinearHead:
         """Return the weighted average of the candidates."""
@@ -179,24 +217,50 @@ class MixSearch:
 def fit_reduced(
     reduced: Floats,
     projection: Projection,
-    truth: Ints,
-    plan: FoldPlan,
+    labelled: Labelled,
     rng: np.random.Generator,
-) -> tuple[LinearHead, Blend]:
+) -> tuple[LinearHead, Blend, Retrial]:
     """Fit every penalty to all images in the primal form; the head reads the full views."""
-    start = time.perf_counter()
+    start, (_, _, truth, plan, metric) = time.perf_counter(), labelled
     counts = np.bincount(truth)
     ridge = PrimalRidge(reduced, truth, len(counts))
-    folds = shared_folds(plan.folds) if plan.judged.any() else []
-    scores = ridge.held_out(PENALTIES, folds)
+    scores = ridge.held_out(PENALTIES, *plan.left_out())
     spent = (time.perf_counter() - start) / len(PENALTIES)
     seconds = {f"chosen mix on all images, penalty {penalty:g}": spent for penalty in PENALTIES}
-    result = blend(seconds, scores, truth, plan, rng)
+    result = blend(seconds, scores, truth, plan, metric, rng)
     weights = np.tensordot(result.weights, [ridge.weights(penalty) for penalty in PENALTIES], 1)
     at_mean = counts / len(truth) - ridge.mean @ weights
-    return _head(projection.matrix @ weights.astype(np.float32), projection.mean, at_mean), result
+
+    def refit(rows: Ints, penalty: float, folds: list[Ints]) -> Floats:
+        if len(rows) <= 2 * reduced.shape[1]:
+            part, targets = reduced[rows].astype(np.float32), np.eye(len(counts), dtype=np.float32)
+            return fit_dual(part @ part.T, targets[truth[rows]], penalty, folds).held_out
+        is_all = len(rows) == len(truth)
+        own = ridge if is_all else PrimalRidge(reduced[rows], truth[rows], len(counts))
+        return own.held_out((penalty,), folds)[0]
+
+    head = _head(projection.matrix @ weights.astype(np.float32), projection.mean, at_mean)
+    return head, result, _retrial(result, truth, refit)
 
 
 def _head(weights: Floats, mean: Floats, scores_at_mean: Floats) -> LinearHead:
     bias = scores_at_mean - mean.astype(np.float64) @ weights
     return LinearHead(np.ascontiguousarray(weights.T, np.float32), bias.astype(np.float32))
+
+
+def _retrial(
+    result: Blend, truth: Ints, fit: Callable[[Ints, float, list[Ints]], Floats]
+) -> Retrial:
+    """Return the retrial of one ridge head, at the candidates' mean penalty.
+
+    ``fit`` gives the held-out scores of some rows, from those, the penalty and the folds.
+    """
+    shares = result.weights.reshape(-1, len(PENALTIES)).sum(axis=0)
+    penalty = float(np.exp(shares @ np.log(PENALTIES)))
+
+    def retrial(rows: Ints, groups: Ints) -> Bools:
+        judged = FoldPlan.by_groups(truth[rows], groups).judged
+        scores = fit(rows, penalty, members_of(groups) if judged.any() else [])[judged]
+        return result.decision.of_logits(result.calibration.logits(scores)) == truth[rows][judged]
+
+    return retrial

@@ -1,10 +1,13 @@
-"""Keeping account of a data set's images: which are usable, which are copies, which leak."""
+"""Keeping account of a data set's images: which are usable, and which are exact copies."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from tellapart.core.arrays import Ints
+from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import ImageError
 from tellapart.core.progress import Progress
 from tellapart.data.conversion import Bands
@@ -12,8 +15,7 @@ from tellapart.data.dataset import Dataset, Row, Skipped
 from tellapart.data.depth import Range
 from tellapart.data.images import Images
 from tellapart.data.names import counted, some
-from tellapart.data.survey import survey
-from tellapart.evaluation.folds import link_groups
+from tellapart.data.survey import Form, survey
 
 Result = TypeVar("Result")
 
@@ -21,28 +23,30 @@ _SKIPS_SHOWN = 10
 
 
 class Entry(NamedTuple):
-    """An image whose header could be read."""
+    """An image that could be decoded, and its ``position`` in the data set.
+
+    ``unit`` numbers the images that must be held out together, and ``given`` those that would be if
+    no group were looked for. ``related_to`` names a training image that a test image resembles.
+    """
 
     row: Row
     label: str
     fingerprint: str
     value_range: Range | None
+    form: Form
+    thumbnail: bytes
+    position: int = 0
+    unit: int = 0
+    given: int = 0
+    related_to: str | None = None
 
+    @property
+    def name(self) -> str:
+        return self.row.name
 
-class Seen(NamedTuple):
-    """What a model was trained on, for telling whether another image is new to it."""
-
-    fingerprints: frozenset[str]
-    groups: frozenset[str]
-    pattern: str | None = None
-
-    @classmethod
-    def of(cls, pairs: Iterable[tuple[str, str | None]]) -> "Seen":
-        """Take each training image's fingerprint and group."""
-        listed = list(pairs)
-        return cls(
-            frozenset(key for key, _ in listed), frozenset(group for _, group in listed if group)
-        )
+    @property
+    def group(self) -> str | None:
+        return self.row.group
 
 
 def images_of(entries: Sequence[Entry]) -> Images:
@@ -50,10 +54,12 @@ def images_of(entries: Sequence[Entry]) -> Images:
 
 
 def groups_of(entries: Sequence[Entry]) -> Ints:
-    """Number the independent units: a named group, joined with every copy of its images."""
-    return link_groups(
-        [entry.row.group for entry in entries], [entry.fingerprint for entry in entries]
-    )
+    """Number the independent units from 0."""
+    return np.unique([entry.unit for entry in entries], return_inverse=True)[1]
+
+
+def given_groups_of(entries: Sequence[Entry]) -> Ints:
+    return np.unique([entry.given for entry in entries], return_inverse=True)[1]
 
 
 class Ledger:
@@ -87,21 +93,24 @@ class Ledger:
             else:
                 yield entry, result
 
-    def admit(self, dataset: Dataset, bands: Bands | None) -> list[Entry]:
-        """Return the images whose headers can be read, and account for all others."""
+    def admit(self, dataset: Dataset, bands: Bands | None, cache: FeatureCache) -> list[Entry]:
+        """Return the images that can be decoded, and account for all others."""
         labels = dataset.labels
         for text in dataset.notes:
             self.note(text)
         for skipped in dataset.skipped:
             self.skip(*skipped)
         entries, stacks = [], []
-        surveyed = survey(dataset.images, bands, self.progress)
-        for row, label, facts in zip(dataset.rows, labels, surveyed, strict=True):
+        surveyed = survey(dataset.images, bands, self.progress, cache)
+        for position, (row, label, facts) in enumerate(
+            zip(dataset.rows, labels, surveyed, strict=True)
+        ):
             if isinstance(facts, ImageError):
                 self.skip(row.name, facts.reason)
                 continue
-            entries.append(Entry(row, label, facts.fingerprint, facts.value_range))
-            if facts.has_more_frames:
+            fingerprint, value_range, has_more_frames, form, thumbnail = facts
+            entries.append(Entry(row, label, fingerprint, value_range, form, thumbnail, position))
+            if has_more_frames:
                 stacks.append(row.name)
         if stacks:
             self.note(
@@ -110,23 +119,6 @@ class Ledger:
             )
         self._note_copies(entries)
         return entries
-
-    def without_leaks(self, entries: Sequence[Entry], seen: Seen) -> list[Entry]:
-        """Leave out the images that are, or share a group with, training images."""
-        new = []
-        for entry in entries:
-            if entry.fingerprint in seen.fingerprints:
-                self.skip(entry.row.name, "the same image is in the training data")
-            elif entry.row.group in seen.groups:
-                self.skip(entry.row.name, f"its group {entry.row.group} is in the training data")
-            else:
-                new.append(entry)
-        if leaked := len(entries) - len(new):
-            self.note(
-                f"Left out of the test score: {counted(leaked, 'image')} of {len(entries):,}, "
-                "leaked from the training data as a copy or through a shared group."
-            )
-        return new
 
     def _note_copies(self, entries: Sequence[Entry]) -> None:
         by_content = defaultdict(list)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from tellapart.core.arrays import Floats
 from tellapart.core.settings import cache_folder, thread_count
+from tellapart.core.threads import parallel_map
 from tellapart.data.bands import BandGrid
 from tellapart.evaluation.selection import chance_when_picking
 from tellapart.features.extractor import Extractor
@@ -22,6 +23,8 @@ from tellapart.nets.reading import each, room_for
 from tellapart.nets.trainer import Job
 from tellapart.numerics.axes import spread_sample
 from tellapart.search.budget import OutOfTimeError
+from tellapart.search.built import Built
+from tellapart.search.familiar import familiar_from
 from tellapart.search.labelled import Labelled
 from tellapart.search.ledger import Entry, images_of
 from tellapart.search.method import Method
@@ -35,10 +38,12 @@ _LEAST_SECONDS, _SECONDS_TO_REPORT, _SECONDS_PER_IMAGE = 1.0, 2.0, 2e-4
 _SPARE = 0.02
 """Of the time, for what no estimate covers."""
 _READ_BEFORE_JUDGING = 1.0
+_REFERENCES, _LARGE_GRAPH = (1000, 200), 10_000_000
+"""Images to tell unfamiliar ones by: for a graph of up to that many bytes, and for a slower one."""
 
 
 class NetworkFit:
-    """Call `read`, then `train`, and then `member` if it has won."""
+    """Call `read`, then `train`, and then `built` if it has won."""
 
     def __init__(self, bench: Workbench, method: Method) -> None:
         self._bench, self._method = bench, method
@@ -74,7 +79,11 @@ class NetworkFit:
 
         The ``deadline`` also covers the end of the run, with its ``testing`` images.
         """
-        bench, estimator, (entries, classes, truth, plan) = self._bench, self._estimator, labelled
+        bench, estimator, (entries, classes, truth, plan, _) = (
+            self._bench,
+            self._estimator,
+            labelled,
+        )
         progress, folder = bench.ledger.progress, cache_folder() / "checkpoints"
         clear_abandoned(folder)
         data = [entry.fingerprint for entry in entries], truth.tolist(), plan.judged.tolist()
@@ -82,7 +91,7 @@ class NetworkFit:
             folder, progress, estimator.identity, self._conversion, data
         )
         bench.afterwards.append(checkpoints.clear)
-        self._all = Feed(self._pixels, truth, bench.device, plan.groups)
+        self._all, self._plan = Feed(self._pixels, truth, bench.device, plan.groups), plan
         training, held = (
             self._all.part(np.flatnonzero(rows)) for rows in (~plan.judged, plan.judged)
         )
@@ -116,7 +125,7 @@ class NetworkFit:
         corrected = chance_when_picking(right, losses, held.groups, self._bench.rng)
         return scores[self.history.chosen], corrected
 
-    def member(self) -> Member:
+    def built(self) -> Built:
         if self.finishes:
             deadline = time.perf_counter() + self._seconds_to_finish
             job = replace(self._job, deadline=deadline)
@@ -128,7 +137,16 @@ class NetworkFit:
         if self._method.names("stn"):
             some = self._all.images(spread_sample(np.arange(len(self._all)), 10)).cpu()
             self.pictures["attention"] = draw_attention(self._network, some)
-        return Member(Extractor(self._conversion, (graph,)), self._export.head(), _WEIGHT)
+        extractor, is_held = Extractor(self._conversion, (graph,)), self._plan.judged
+        # The images that it learned from look too familiar to set the threshold.
+        parts = (np.flatnonzero(side) for side in (is_held, ~is_held))
+        rows = np.concatenate([spread_sample(part, self._references // 2) for part in parts])
+        views = parallel_map(lambda row: np.concatenate(graph(np.array(self._pixels[row]))), rows)
+        familiar = familiar_from(
+            np.array(list(views)), extractor.views, self._plan.groups[rows], judged=is_held[rows]
+        )
+        member = Member(extractor, self._export.head(), _WEIGHT)
+        return Built(member, familiar._replace(rows=rows[familiar.rows]))
 
     def _seconds_to_end(self, testing: int, training: int) -> float:
         """Time the export and one image through it, which also shows that both work."""
@@ -136,10 +154,17 @@ class NetworkFit:
         graph = self._export.graph(image)
         exported = time.perf_counter()
         graph(image)
-        each_image = (time.perf_counter() - exported) / thread_count() + self._seconds_to_read
+        each_image = (time.perf_counter() - exported) / thread_count()
+        self._references = _REFERENCES[len(graph.serialised) > _LARGE_GRAPH]
+        remembering = each_image * min(training, self._references)
+        each_image += self._seconds_to_read
         bookkeeping = _SECONDS_PER_IMAGE * (testing + training / 8)
         return (
-            _SECONDS_TO_REPORT + 1.5 * (exported - start) + 1.2 * testing * each_image + bookkeeping
+            _SECONDS_TO_REPORT
+            + 1.5 * (exported - start)
+            + 1.2 * testing * each_image
+            + bookkeeping
+            + remembering
         )
 
 

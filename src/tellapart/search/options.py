@@ -23,6 +23,12 @@ class Options:
     seed: int = 0
     methods: tuple[Any, ...] = ()
     """Names or pipelines; none stands for the default classifier."""
+    metric: str | None = None
+    positive: object = None
+    folds: int | Sequence[tuple[Any, Any]] | None = None
+    """A count, or the positions to train on and to hold out in each split."""
+    find_groups: bool = True
+    combine: str = "mean"
 
     @classmethod
     def of(
@@ -34,6 +40,7 @@ class Options:
         budget: float | None,
         seed: int,
         method: Any = None,
+        **others: Any,
     ) -> "Options":
         """Accept the settings as users give them: paths, lists, NumPy numbers and "none"."""
         backbone = None if backbone is None else backbone_name(backbone)
@@ -49,6 +56,7 @@ class Options:
             else ()
             if method is None
             else (method,),
+            **others,
         )
 
     def __post_init__(self) -> None:
@@ -60,6 +68,8 @@ class Options:
             )
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise TellapartError(f"The seed must be a whole number from 0 up, not {self.seed!r}.")
+        if isinstance(self.folds, int) and self.folds < 2:
+            raise TellapartError(f"There must be two or more folds, not {self.folds}.")
 
 
 def _plain(number: Any) -> Any:

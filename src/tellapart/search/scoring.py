@@ -2,43 +2,39 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import TellapartError
 from tellapart.data.dataset import Dataset
-from tellapart.data.names import composed, counted, natural_key, some
+from tellapart.data.names import counted, natural_key, some
 from tellapart.evaluation.held_out import HeldOut
-from tellapart.evaluation.measures import Measures, measure
+from tellapart.evaluation.intervals import Rate
 from tellapart.model.model import Model
-from tellapart.search.ledger import Entry, Ledger, Seen, groups_of, images_of
+from tellapart.search.leaks import Seen, grouped, without_leaks
+from tellapart.search.ledger import Entry, Ledger, groups_of, images_of
+from tellapart.search.scored import Outcomes
+
+_CLEARLY_BETTER = 0.03
 
 
-@dataclass(frozen=True)
-class Scored:
-    """Measures, and the images that their rows stand for."""
-
-    measures: Measures
-    entries: list[Entry]
+def flattering_from(estimate: Rate | None) -> float:
+    """Return the accuracy that new images would not exceed."""
+    return max(estimate.high, estimate.value + _CLEARLY_BETTER) if estimate else 0.0
 
 
-def class_names(model: Model) -> list[str]:
-    return [composed(str(label)) for label in model.classes]
-
-
-def score(
+def read_outcomes(
     model: Model, entries: Sequence[Entry], cache: FeatureCache | None, ledger: Ledger
-) -> Scored | None:
-    """Return the test figures, or None if no image is readable."""
-    results = model.scores(images_of(entries).named(), cache)
-    pairs = list(ledger.keep_readable(entries, results, "Scoring test images"))
+) -> Outcomes | None:
+    """Return the model's scores, or None if no image is readable."""
+    results = model.read(images_of(entries).named(), cache)
+    pairs = list(ledger.keep_readable(entries, results, "Scoring images"))
     if not pairs:
         return None
-    readable = [entry for entry, _ in pairs]
-    trained, present = class_names(model), {entry.label for entry in readable}
-    untrained = sorted(present.difference(trained), key=natural_key)
+    readable, present = [entry for entry, _ in pairs], {entry.label for entry, _ in pairs}
+    untrained = sorted(present.difference(trained := model.names), key=natural_key)
     if untrained:
         count = sum(entry.label in untrained for entry in readable)
         ledger.note(
@@ -50,36 +46,86 @@ def score(
     numbers = {name: number for number, name in enumerate(trained + untrained)}
     held_out = HeldOut(
         "test",
-        np.stack([scores for _, scores in pairs]),
+        np.stack([reading.scores for _, reading in pairs]),
         np.array([numbers[entry.label] for entry in readable]),
         groups_of(readable),
     )
-    return Scored(measure(held_out, model.calibration, model.decision, list(numbers)), readable)
+    sketches = np.array([reading.sketch for _, reading in pairs]) if model.sketch else None
+    return Outcomes(readable, held_out, list(numbers), sketches=sketches)
 
 
-def evaluate(model: Model, dataset: Dataset, seen: Seen | None, ledger: Ledger) -> Scored:
-    """Score a data set's test split or, if it has none, all of it, less what the model has seen."""
+def without_flattery(
+    model: Model, outcomes: Outcomes, flattering: float, ledger: Ledger
+) -> Outcomes | None:
+    """Leave out the images related to training images, if they score better than new ones could."""
+    is_related = np.array([entry.related_to is not None for entry in outcomes.entries])
+    if not is_related.any():
+        return outcomes
+    right = model.decision(model.calibration(outcomes.held_out.scores)) == outcomes.held_out.truth
+    found = (
+        f"{counted(int(is_related.sum()), 'test image')} of {len(right):,} look like other views "
+        "of training images"
+    )
+    if right[is_related].mean() <= flattering:
+        ledger.note(f"{found}. They score no better than new images should, so they stay in.")
+        return outcomes
+    for entry in outcomes.entries:
+        if entry.related_to:
+            ledger.skip(entry.name, f"it is related to the training image {entry.related_to}")
+    ledger.note(
+        f"{found}, and are left out of the score. With them, the accuracy would be "
+        f"{right.mean():.1%}. If they are in fact independent, add --no-find-groups."
+    )
+    if is_related.all():
+        return None
+    return replace(outcomes.part(np.flatnonzero(~is_related)), with_leaks=float(right.mean()))
+
+
+def new_entries(
+    model: Model,
+    dataset: Dataset,
+    seen: Seen | None,
+    cache: FeatureCache,
+    ledger: Ledger,
+    *,
+    find: bool,
+) -> list[Entry]:
+    """Return a data set's images with their groups, less what the model has seen."""
     if seen and seen.pattern and not any(dataset.groups):
         with suppress(TellapartError):  # These files need not be named like the training ones.
             dataset = dataset.grouped_by(seen.pattern).noting(
                 f"Grouped by {seen.pattern}, as in training."
             )
-    if test := dataset.split("test"):
-        dataset = test
-    entries = ledger.admit(dataset, model.members[0].extractor.conversion.bands)
+    entries = ledger.admit(dataset, model.members[0].extractor.conversion.bands, cache)
     ledger.progress.note(f"Found {counted(len(entries), 'image')} to score.")
     if seen is None:
         ledger.note(
             "No state folder lies beside this model, so training images could not be ruled out."
         )
-    elif entries and not (entries := ledger.without_leaks(entries, seen)):
-        raise TellapartError(
-            "The model was trained on all of these images or their groups, so a score on them "
-            "would say nothing. Give images that it has not seen; the run's report has the "
-            "estimate from its training images."
-        )
+    elif entries:
+        find &= seen.finds_groups
+        if not (entries := without_leaks(entries, seen._replace(finds_groups=find), ledger)):
+            raise _nothing_new()
+    return grouped(entries, ledger, find=find, what="test")[0]
+
+
+def score_new(
+    model: Model, dataset: Dataset, seen: Seen | None, ledger: Ledger, *, find: bool = True
+) -> Outcomes:
+    """Score all of a data set that is new to the model."""
     with FeatureCache(ledger.progress) as cache:
-        scored = score(model, entries, cache, ledger)
-    if scored is None:
+        entries = new_entries(model, dataset, seen, cache, ledger, find=find)
+        outcomes = read_outcomes(model, entries, cache, ledger)
+    if outcomes is None:
         raise TellapartError("None of the images could be read.")
-    return scored
+    if not (outcomes := without_flattery(model, outcomes, seen.flattering if seen else 1, ledger)):
+        raise _nothing_new()
+    return outcomes
+
+
+def _nothing_new() -> TellapartError:
+    return TellapartError(
+        "The model was trained on all of these images or their groups, so a score on them "
+        "would say nothing. Give images that it has not seen; the run's report has the "
+        "estimate from its training images."
+    )

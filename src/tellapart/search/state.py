@@ -3,67 +3,211 @@
 import hashlib
 import io
 import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+from PIL import Image
 
+from tellapart.core.arrays import Array
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import json_bytes
-from tellapart.search.ledger import Entry, Seen
+from tellapart.data.dataset import Row
+from tellapart.data.layouts import read_dataset
+from tellapart.data.survey import Form
+from tellapart.evaluation.held_out import HeldOut
+from tellapart.search.leaks import Seen
+from tellapart.search.ledger import Entry
+from tellapart.search.scored import Outcomes
 from tellapart.search.training import Run
 
-_FORMAT = 1
-_IMAGES, _SCORES = "state/images.json", "state/held_out.npz"
+_FORMAT = 2
+_IMAGES, _ARRAYS = "state/images.json", "state/held_out.npz"
+_SCORED = ("estimate", "test")
+_UNKNOWN_FORM = (1, 1, "", False)
 
 
-def state_files(run: Run, model_file: bytes, pattern: str | None) -> dict[str, bytes]:
+def state_files(run: Run, model_file: bytes, data: Path, pattern: str | None) -> dict[str, bytes]:
     """Return the content of each state file, by name. ``pattern`` is that of ``--groups``."""
-    plan = run.training.plan
-    images = {
+    plan, entries = run.training.plan, run.training.entries
+    notes: dict[str, Any] = {
         "format": _FORMAT,
         "model": _digest(model_file),
+        "data": str(data.absolute()),
         "pattern": pattern,
-        "training": [_record(entry) for entry in run.training.entries],
+        "finds_groups": run.options.find_groups,
+        "combine": run.options.combine,
+        "flattering": run.flattering,
+        "training": [_record(entry) for entry in entries],
         "test": [_record(entry) for entry in (run.test.entries if run.test else [])],
-        "test_uses": int(run.test is not None),
+        "tuning": [],
+        "scored": {},
     }
-    scores = io.BytesIO()
-    np.savez(
-        scores,
-        groups=plan.groups,
-        folds=plan.folds,
-        judged=plan.judged,
-        scores=run.blend.held_out.scores,
-    )
-    return {_IMAGES: json_bytes(images, indent=None), _SCORES: scores.getvalue()}
+    arrays: dict[str, Any] = {
+        "groups": plan.groups,
+        "folds": plan.folds,
+        "judged": plan.judged,
+        "scores": run.blend.held_out.scores,
+        "corrected": run.blend.corrected,
+        "references": run.references,
+        "thumbnails": _thumbnails(entries),
+    } | {f"picture_{name}": np.asarray(picture) for name, picture in run.pictures.items()}
+    for name, scored in zip(_SCORED, (run.estimate, run.test), strict=True):
+        if scored:
+            one = scored.outcomes
+            notes["scored"][name] = [one.held_out.origin, one.names, one.optimism, one.with_leaks]
+    if run.test:
+        test = run.test.outcomes
+        arrays |= {"test_scores": test.held_out.scores, "test_groups": test.held_out.groups}
+        arrays["test_sketches"] = test.sketches
+    return _files(notes, arrays)
 
 
-def read_seen(model_file: Path) -> Seen | None:
-    """Return what the model was trained on, if the state of its own run lies beside it."""
-    path = model_file.parent / _IMAGES
-    if not path.is_file():
-        return None
-    try:
-        state = json.loads(path.read_bytes())
-        if state["model"] != _digest(model_file.read_bytes()):
+@dataclass(frozen=True)
+class State:
+    """The state of the run that made a model."""
+
+    folder: Path
+    notes: dict[str, Any]
+    arrays: dict[str, Array]
+
+    @classmethod
+    def beside(cls, model_file: Path) -> "State | None":
+        """Return the state that lies beside a model, if it is that model's own."""
+        folder = model_file.parent
+        if not (folder / _IMAGES).is_file():
             return None
-        seen = Seen.of((image["fingerprint"], image["group"]) for image in state["training"])
-        return seen._replace(pattern=state["pattern"])
-    except (ValueError, KeyError, TypeError) as error:
+        with _blaming(folder):
+            notes = json.loads((folder / _IMAGES).read_bytes())
+            if notes["model"] != _digest(model_file.read_bytes()):
+                return None
+            if notes["format"] < _FORMAT:
+                return cls(folder, notes, {})
+            with (folder / _ARRAYS).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+                return cls(folder, notes, dict(archive))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether a report can be made from it. Runs from before 0.3 kept too little."""
+        return bool(self.arrays)
+
+    @property
+    def seen(self) -> Seen:
+        with _blaming(self.folder):
+            notes = self.notes
+            subjects = self._entries("training", {}) + self._entries("tuning", {})
+            return Seen(
+                subjects,
+                notes["pattern"],
+                notes.get("finds_groups", True),
+                notes.get("flattering", 1),
+            )
+
+    @property
+    def data(self) -> Path:
+        return Path(self.notes["data"])
+
+    def rows(self, data: Path | None = None) -> dict[str, Row]:
+        """Return the run's images by name: from ``data``, or else from where they were."""
+        try:
+            return {row.name: row for row in read_dataset(data or self.data).rows}
+        except (TellapartError, OSError):
+            if data:
+                raise
+            return {}
+
+    @property
+    def pictures(self) -> dict[str, Image.Image]:
+        kinds = {name.removeprefix("picture_"): name for name in self.arrays if "picture_" in name}
+        return {kind: Image.fromarray(self.arrays[name]) for kind, name in kinds.items()}
+
+    def restored(self, rows: dict[str, Row]) -> tuple[list[Outcomes | None], list[Entry]]:
+        """Return the estimate's and the test's outcomes, and the images of the model's references.
+
+        ``rows`` says where the images are now, by name.
+        """
+        with _blaming(self.folder):
+            arrays, training = self.arrays, self._entries("training", rows)
+            found: list[Outcomes | None] = [None, None]
+            for name, (origin, names, optimism, with_leaks) in self.notes["scored"].items():
+                if name == "test":
+                    entries, scores = self._entries("test", rows), arrays["test_scores"]
+                    corrected, sketches = None, arrays["test_sketches"]
+                    groups = arrays["test_groups"]
+                else:
+                    entries = [training[row] for row in np.flatnonzero(arrays["judged"])]
+                    scores, corrected, sketches = arrays["scores"], arrays["corrected"], None
+                    groups = arrays["groups"][arrays["judged"]]
+                numbers = {name: number for number, name in enumerate(names)}
+                truth = np.array([numbers[entry.label] for entry in entries])
+                held_out = HeldOut(origin, scores, truth, groups)
+                found[_SCORED.index(name)] = Outcomes(
+                    entries, held_out, names, corrected, optimism, sketches, with_leaks
+                )
+            return found, [training[row] for row in arrays["references"]]
+
+    def files_for(self, model_file: bytes, tuning: Sequence[Entry]) -> dict[str, bytes]:
+        """Return the state files for a changed model, which has now seen ``tuning`` too."""
+        notes = self.notes | {"model": _digest(model_file)}
+        if not tuning:
+            return {_IMAGES: json_bytes(notes, indent=None)}
+        notes["tuning"] = [*notes.get("tuning", []), *map(_record, tuning)]
+        if not self.is_complete:
+            return {_IMAGES: json_bytes(notes, indent=None)}
+        thumbnails = np.vstack([self.arrays["thumbnails"], _thumbnails(tuning)])
+        return _files(notes, self.arrays | {"thumbnails": thumbnails})
+
+    def _entries(self, kind: str, rows: dict[str, Row]) -> list[Entry]:
+        first, entries = len(self.notes["training"]) * (kind == "tuning"), []
+        thumbnails = self.arrays.get("thumbnails") if kind != "test" else None
+        for position, image in enumerate(self.notes.get(kind, [])):
+            name, label = image["path"], image["label"]
+            columns = tuple(map(tuple, image.get("columns", ())))
+            source = rows[name].source if name in rows else ""
+            row = Row(source, name, (label,), image["split"], image["group"], columns)
+            thumbnail = b"" if thumbnails is None else thumbnails[first + position].tobytes()
+            form, unit = Form(*image.get("form", _UNKNOWN_FORM)), image.get("unit", position)
+            entries.append(
+                Entry(row, label, image["fingerprint"], None, form, thumbnail, unit=unit)
+            )
+        return entries
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, BadZipFile, FileNotFoundError) as error:
         raise TellapartError(
-            f"{path} is damaged ({error}). Train again, or delete it to score without ruling out "
-            "training images."
+            f"{folder / 'state'} is damaged ({error}). Train again, or delete it to score without "
+            "ruling out training images."
         ) from None
 
 
-def _record(entry: Entry) -> dict[str, str | None]:
-    row = entry.row
+def _files(notes: dict[str, Any], arrays: dict[str, Any]) -> dict[str, bytes]:
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return {_ARRAYS: buffer.getvalue(), _IMAGES: json_bytes(notes, indent=None)}
+
+
+def _thumbnails(entries: Sequence[Entry]) -> Array:
+    joined = b"".join(entry.thumbnail for entry in entries)
+    return np.frombuffer(joined, np.uint8).reshape(len(entries), -1)
+
+
+def _record(entry: Entry) -> dict[str, Any]:
     return {
-        "path": row.name,
+        "path": entry.name,
         "label": entry.label,
-        "split": row.split,
-        "group": row.group,
+        "split": entry.row.split,
+        "group": entry.group,
+        "unit": entry.unit,
         "fingerprint": entry.fingerprint,
+        "form": entry.form,
+        "columns": entry.row.columns,
     }
 
 

@@ -8,22 +8,30 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
+from tellapart.audit.shortcuts import Shortcut
+from tellapart.core.arrays import Ints
 from tellapart.core.cache import FeatureCache
+from tellapart.core.errors import TooFewError
 from tellapart.data.dataset import SPLITS, Dataset
 from tellapart.data.names import counted, natural_key, some
 from tellapart.evaluation.folds import LEAST_VALIDATION
-from tellapart.evaluation.measures import measure
+from tellapart.evaluation.growth import Growth
+from tellapart.evaluation.policy import Policy
+from tellapart.evaluation.verdicts import check_way
+from tellapart.model.evidence import Evidence
 from tellapart.model.model import Model
+from tellapart.search.built import Built, retried
 from tellapart.search.heads import Blend
-from tellapart.search.labelled import Labelled, Labeller, check_two_classes
-from tellapart.search.ledger import Entry, Ledger, Seen
+from tellapart.search.labelled import FOLDS, Labelled, Labeller
+from tellapart.search.leaks import Seen, grouped, note_shortcuts, without_leaks
+from tellapart.search.ledger import Entry, Ledger
 from tellapart.search.menu import WITHOUT_WEIGHTS
 from tellapart.search.method import Method
 from tellapart.search.options import Options
-from tellapart.search.scoring import Scored, score
+from tellapart.search.scored import Outcomes, Scored
+from tellapart.search.scoring import flattering_from, read_outcomes, without_flattery
 from tellapart.search.workbench import Workbench
 
-FOLDS = 5
 _CLASSES_SHOWN = 50
 
 
@@ -31,15 +39,24 @@ _CLASSES_SHOWN = 50
 class Run:
     """A model and how it came about. ``estimate`` is None if no image could be held out.
 
+    ``references`` are the training images by which the model tells unfamiliar ones. ``found``
+    counts the images that were grouped unasked, and ``ungrouped`` is the accuracy without that.
     ``curve`` and ``pictures`` are those of a network.
     """
 
     model: Model
+    options: Options
     device: str
     training: Labelled
     blend: Blend
     estimate: Scored | None
     test: Scored | None
+    flattering: float
+    references: Ints
+    found: dict[str, int]
+    ungrouped: float | None
+    shortcuts: list[Shortcut]
+    growth: Growth | None
     curve: list[dict[str, Any]]
     pictures: dict[str, Image]
     _afterwards: list[Callable[[], None]]
@@ -66,46 +83,93 @@ def train(
     methods = [Method.of(given) for given in options.methods or ["default"]]
     bench = Workbench(options, methods, ledger, started)
 
-    entries = ledger.admit(dataset, bench.bands)
-    training = [entry for entry in entries if entry.row.split != "test"]
-    _say_what_was_found(entries, training, ledger)
-    check_two_classes(training, ledger)
-    seen = Seen.of((entry.fingerprint, entry.row.group) for entry in training)
-    testing = ledger.without_leaks([entry for entry in entries if entry.row.split == "test"], seen)
-
-    bench.prepare(training)
-    methods = _spelled_out(methods, bench)
-    is_contest = not all(method.is_whole for method in methods)
-    has_network = any(method.is_network for method in methods)
-    label = Labeller(
-        ledger, order, 1 if has_network else FOLDS if is_contest else None, options.seed
-    )
     with FeatureCache(ledger.progress) as cache:
+        entries = ledger.admit(dataset, bench.bands, cache)
+        training = [entry for entry in entries if entry.row.split != "test"]
+        _say_what_was_found(entries, training, ledger)
+        classes, _, metric = Labeller(ledger, order, None, options).aim(training)
+        check_way(options.combine, metric.positive)
+        if metric.positive is not None:  # A sample of the images might have another rarer class.
+            options = replace(options, positive=classes[metric.positive])
+        training, grouping = grouped(training, ledger, find=options.find_groups)
+        shortcuts = note_shortcuts(training, ledger)
+        testing = [entry for entry in entries if entry.row.split == "test"]
+        testing = without_leaks(testing, Seen(training, None, options.find_groups), ledger)
+        testing = grouped(testing, ledger, find=options.find_groups, what="test")[0]
+
+        bench.prepare(training)
+        methods = _spelled_out(methods, bench)
+        is_contest = not all(method.is_whole for method in methods)
+        has_network = any(method.is_network for method in methods)
+        label = Labeller(
+            ledger, order, 1 if has_network else FOLDS if is_contest else None, options
+        )
         if is_contest:
             from tellapart.search.contest import Contest
 
-            labelled, member, blend, winner = Contest(bench, cache, label)(
+            labelled, built, blend, winner = Contest(bench, cache, label)(
                 methods, training, testing
             )
         else:
-            labelled, member, blend = bench.fit_default(training, testing, cache, label)
-            winner = None
+            (labelled, built, blend), winner = (
+                bench.fit_default(training, testing, cache, label),
+                None,
+            )
         is_pretrained = winner is None or winner.method.names("backbone", "tokens", "finetune")
         backbone = bench.weights.name if bench.weights and is_pretrained else None
-        name = winner.name if winner else None
-        classes = tuple(labelled.classes)
-        model = Model(classes, (member,), blend.calibration, blend.decision, backbone, name)
+        model = _model(labelled, built, blend, ledger)
+        model = replace(model, backbone=backbone, method=winner.name if winner else None)
         network = winner.network if winner else None
-        _note_what_was_measured(
-            dataset, labelled, ledger, is_refitted=network is None or network.finishes
-        )
+        is_refitted = network is None or network.finishes
+        _note_what_was_measured(dataset, labelled, ledger, options, is_refitted=is_refitted)
         # No other run can use a new network's features.
-        test = score(model, testing, None if network else cache, ledger)
-    curve, pictures = (network.history.curve, network.pictures) if network else ([], {})
-    estimate = _estimate(labelled, blend)
+        outcomes = read_outcomes(model, testing, None if network else cache, ledger)
+    estimate = _estimate(model, labelled, blend, options.combine)
+    flattering = flattering_from(estimate.measures.accuracy if estimate else None)
+    outcomes = outcomes and without_flattery(model, outcomes, flattering, ledger)
+    ungrouped, growth = retried(built, labelled, blend, started, bench.deadline)
     return Run(
-        model, bench.device, labelled, blend, estimate, test, curve, pictures, bench.afterwards
+        model=model,
+        options=options,
+        device=bench.device,
+        training=labelled,
+        blend=blend,
+        estimate=estimate,
+        test=Scored.of(model, outcomes, options.combine) if outcomes else None,
+        flattering=flattering,
+        references=built.familiar.rows,
+        found=grouping.found,
+        ungrouped=ungrouped,
+        shortcuts=shortcuts,
+        growth=growth,
+        curve=network.history.curve if network else [],
+        pictures=network.pictures if network else {},
+        _afterwards=bench.afterwards,
     )
+
+
+def _model(labelled: Labelled, built: Built, blend: Blend, ledger: Ledger) -> Model:
+    metric, (sketch, novelty, _) = labelled.metric, built.familiar
+    model = Model(
+        tuple(labelled.classes),
+        (built.member,),
+        blend.calibration,
+        blend.decision,
+        metric=metric,
+        policy=Policy(metric.positive),
+        evidence=Evidence.of(blend.held_out),
+        sketch=sketch,
+        novelty=novelty,
+    )
+    try:
+        novelty.at_rate(novelty.false_alarms)
+    except TooFewError as error:
+        ledger.note(f"Unfamiliar images will not be flagged. {error}")
+    try:
+        return model.decide(false_alarms=metric.false_alarms) if metric.false_alarms else model
+    except TooFewError as error:
+        ledger.note(f"No threshold was set, and no false-alarm rate is promised. {error}")
+        return model
 
 
 def _spelled_out(methods: list[Method], bench: Workbench) -> list[Method]:
@@ -122,18 +186,10 @@ def _spelled_out(methods: list[Method], bench: Workbench) -> list[Method]:
     return [*(replace(Method.of(name), is_optional=True) for name in WITHOUT_WEIGHTS), *named]
 
 
-def _estimate(labelled: Labelled, blend: Blend) -> Scored | None:
+def _estimate(model: Model, labelled: Labelled, blend: Blend, combine: str) -> Scored | None:
     judged = [labelled.entries[row] for row in np.flatnonzero(labelled.plan.judged)]
-    if not judged:
-        return None
-    measures = measure(
-        blend.held_out,
-        blend.calibration,
-        blend.decision,
-        labelled.classes,
-        corrected=blend.corrected,
-    )
-    return Scored(measures, judged)
+    outcomes = Outcomes(judged, blend.held_out, labelled.classes, blend.corrected, blend.optimism)
+    return Scored.of(model, outcomes, combine) if judged else None
 
 
 def _say_what_was_found(
@@ -155,7 +211,7 @@ def _say_what_was_found(
 
 
 def _note_what_was_measured(
-    dataset: Dataset, labelled: Labelled, ledger: Ledger, *, is_refitted: bool
+    dataset: Dataset, labelled: Labelled, ledger: Ledger, options: Options, *, is_refitted: bool
 ) -> None:
     if lost := [
         name for name in dataset.split("train", "val").counts if name not in labelled.classes
@@ -175,6 +231,8 @@ def _note_what_was_measured(
             "The validation split joins the training images, being related to them or of other "
             "classes."
         )
+    elif options.folds is not None and dataset.split("val"):
+        ledger.note("The validation split joins the training images, since folds were asked for.")
     elif not plan.by_validation and dataset.split("val"):
         ledger.note(
             "The validation split joins the training images: to judge alone it needs every class "
@@ -182,7 +240,11 @@ def _note_what_was_measured(
         )
     judged = set(labelled.truth[labelled.plan.judged].tolist())
     if alone := [name for number, name in enumerate(labelled.classes) if number not in judged]:
-        cause = "with no image held out" if plan.by_validation else "having only one image or group"
+        cause = (
+            "with no image held out"
+            if plan.by_validation or plan.trained_on
+            else "having only one image or group"
+        )
         ledger.note(
             f"Trained on but not measured, {cause}: {some(alone)}. "
             "The estimate leaves these classes out."

@@ -13,11 +13,12 @@ from tellapart.core.errors import TellapartError, WeightsUnavailableError
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.conversion import ANY_BANDS, MAX_SIZE, Conversion, check_bands
 from tellapart.data.depth import common_range
+from tellapart.evaluation.metric import Metric
 from tellapart.features.default_views import default_extractor
 from tellapart.features.extractor import Extractor
 from tellapart.features.weights import Weights, find_weights
-from tellapart.model.model import Member
 from tellapart.search.budget import SIZES, extractor_within
+from tellapart.search.built import Built
 from tellapart.search.default import DefaultFit
 from tellapart.search.heads import Blend
 from tellapart.search.labelled import Labelled, Labeller
@@ -47,6 +48,7 @@ class Workbench:
         self._can_do_without = options.backbone == DEFAULT_BACKBONE and not any(
             method.names(*_PRETRAINED) for method in methods
         )
+        Metric.of(options.metric)
         self.options, self.ledger, self.rng = options, ledger, np.random.default_rng(options.seed)
         self.deadline = started + (options.budget or np.inf)
         self.sizes = SIZES if options.size is None else (options.size,)
@@ -58,6 +60,8 @@ class Workbench:
         as_picture = options.bands if len(options.bands or ()) in (1, 3) else None
         self.conversion = Conversion(self.sizes[0], bands=as_picture)
         self._has_network = any(method.is_network for method in methods)
+        if self._has_network and options.folds is not None:
+            raise TellapartError("A network is judged on one held-out part, and takes no folds.")
         self._backbone = options.backbone if uses_backbone else None
         uses_device = self._backbone is not None or self._has_network
         if not uses_device and options.device not in ("auto", "cpu"):
@@ -97,7 +101,7 @@ class Workbench:
 
     def fit_default(
         self, training: list[Entry], testing: list[Entry], cache: FeatureCache, label: Labeller
-    ) -> tuple[Labelled, Member, Blend]:
+    ) -> tuple[Labelled, Built, Blend]:
         if (budget := self.options.budget) is None:
             extractor = self.default_views(self.sizes[0])
         else:
@@ -110,5 +114,4 @@ class Workbench:
                 cache,
                 self.ledger,
             )
-        labelled, head, blend = DefaultFit(extractor, cache, self.ledger, self.rng, label)(training)
-        return labelled, Member(extractor, head), blend
+        return DefaultFit(extractor, cache, self.ledger, self.rng, label)(training)

@@ -1,0 +1,134 @@
+"""The commands that go back to a finished run: `report` and `decide`."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tellapart.cli.output import REPORT_NAME, SUMMARY_NAME, title_of
+from tellapart.cli.predict import image_files
+from tellapart.cli.results import print_results, readable_files
+from tellapart.core.errors import TellapartError
+from tellapart.core.files import write_atomically
+from tellapart.core.progress import Progress, printable
+from tellapart.data.layouts import read_dataset
+from tellapart.model.archive import load, to_bytes
+from tellapart.model.evidence import Evidence
+from tellapart.model.model import Model, model_path
+from tellapart.report.page import Results
+from tellapart.report.text import rules
+from tellapart.search.ledger import Entry, Ledger
+from tellapart.search.probing import probe
+from tellapart.search.scored import Scored
+from tellapart.search.scoring import score_new
+from tellapart.search.state import State
+from tellapart.search.summary import summarise_decision, summarise_scores
+from tellapart.search.uses import count_use, record_use
+
+_SECONDS_FOR_PICTURES = 10
+
+
+def run_report(path: Path, data: Path | None, *, full: bool) -> None:
+    model, state, progress = load(path), State.beside(model_path(path)), Progress(shown=True)
+    if state is None or not state.is_complete:
+        raise TellapartError(
+            f"A report needs the state folder that `train` of this release writes beside {path}. "
+            "Train again, or use `tellapart evaluate -o`."
+        )
+    results = _results(model, state, data, progress)
+    if full and not results.scores:
+        raise TellapartError("No image of this run could be held out, so --full has none to try.")
+    if full:
+        results = results._replace(probes=probe(model, results.scores[-1], progress))
+    files = readable_files(results, _SECONDS_FOR_PICTURES)
+    write_atomically({state.folder / name: content for name, content in files.items()})
+    print_results(results, {"Report": state.folder / REPORT_NAME})
+
+
+def run_decide(
+    path: Path,
+    settings: dict[str, Any],
+    *,
+    priors_from: Path | None,
+    on: Path | None,
+    output: Path | None,
+) -> None:
+    file, model, ledger = model_path(path), load(path), Ledger(Progress(shown=True))
+    if not (priors_from or on or any(value is not None for value in settings.values())):
+        print(printable("\n".join(rules(model)) or "The model decides as training left it."))
+        return
+    if output and output.exists():
+        raise TellapartError(f"{output} exists. Give -o the name of a new model file.")
+    if priors_from and settings["priors"]:
+        raise TellapartError("Give --priors or --priors-from, not both.")
+    state, tuning = State.beside(file), list[Entry]()
+    settings["priors"] = settings["priors"] and _priors(settings["priors"])
+    if priors_from:
+        files = image_files([str(priors_from)])
+        settings["priors"] = model.estimate_priors(
+            ledger.progress.track(files, len(files), "Reading images")
+        )
+    if on:
+        model, tuning = _with_evidence(model, state, on, ledger)
+    model = model.decide(**settings | {"reset": bool(settings["reset"])})
+    written = {output or file: to_bytes(model)}
+    if output or state is None:
+        write_atomically(written)
+        print(printable("\n".join([*rules(model), f"Model:  {output or file}"])))
+        return
+    changed, results = state.files_for(written[file], tuning), None
+    if state.is_complete:
+        results = _results(model, state, None, ledger.progress)
+        if tests := [one for one in results.scores if one.measures.origin == "test"]:
+            uses = count_use(state.folder, tests[0].entries, tests[0].measures.accuracy, ledger)
+            results.summary["test_uses"] = uses
+            record_use(state.folder, tests[0].entries, ledger)
+        changed |= readable_files(results, _SECONDS_FOR_PICTURES)
+    write_atomically({state.folder / name: content for name, content in changed.items()} | written)
+    if results:
+        print_results(results, {"Model": file, "Report": state.folder / REPORT_NAME})
+    else:
+        print(printable("\n".join([*rules(model), f"Model:  {file}"])))
+
+
+def _with_evidence(
+    model: Model, state: State | None, data: Path, ledger: Ledger
+) -> tuple[Model, list[Entry]]:
+    dataset = read_dataset(data, classes=model.names)
+    if not (dataset := dataset.split("train", "val")):
+        raise TellapartError(f"{data} has only a test split, which must steer no choice.")
+    outcomes = score_new(model, dataset, state.seen if state else None, ledger)
+    known = outcomes.part(np.flatnonzero(outcomes.held_out.truth < len(model.classes)))
+    return replace(model, evidence=Evidence.of(known.held_out)), known.entries
+
+
+def _priors(text: str) -> dict[str, float]:
+    """Read ``a=0.9,b=0.1`` or ``b=10%``. A name may itself hold a comma or an equals sign."""
+    pair = r"\s*(.+?)\s*=\s*(\d*\.?\d+(?:[eE]-?\d+)?)\s*(%?)\s*(?:[,;]|$)"
+    matches = list(re.finditer(pair, text))
+    if "".join(match[0] for match in matches) != text or len({m[1] for m in matches}) < len(
+        matches
+    ):
+        raise TellapartError(f"--priors takes shares such as ok=0.99,bad=0.01, not {text!r}.")
+    return {match[1]: float(match[2]) / (100 if match[3] else 1) for match in matches}
+
+
+def _results(model: Model, state: State, data: Path | None, progress: Progress) -> Results:
+    if not (rows := state.rows(data)):
+        progress.note(
+            f"The images are no longer in {state.data}, so the report shows none. "
+            "`tellapart report --data` says where they are."
+        )
+    try:
+        summary = json.loads((state.folder / SUMMARY_NAME).read_bytes())
+    except ValueError as error:
+        raise TellapartError(f"{state.folder / SUMMARY_NAME} is damaged ({error}).") from None
+    outcomes, references = state.restored(rows)
+    scores = [Scored.of(model, one, state.notes["combine"]) if one else None for one in outcomes]
+    summary |= summarise_scores("estimate", scores[0]) | summarise_scores("test", scores[1])
+    summary["decision"] = summarise_decision(model)
+    title = title_of(state.data)
+    return Results(title, model, summary, list(filter(None, scores)), references, state.pictures)

@@ -1,0 +1,138 @@
+"""Telling unfamiliar images by their distance to the training images (Sun et al., ICML 2022)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tellapart.core.arrays import Array, Bools, Floats, Ints
+from tellapart.core.checks import check_count, check_floats, check_number
+from tellapart.core.errors import TellapartError, TooFewError
+from tellapart.evaluation.guarantees import conformal_threshold
+from tellapart.evaluation.intervals import group_numbers
+from tellapart.numerics.close_pairs import largest
+
+if TYPE_CHECKING:
+    from tellapart.core.graph_builder import GraphBuilder
+
+FALSE_ALARMS = 0.05
+_PAIRS_AT_ONCE = 8_000_000
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """Flags a vector whose ``k``-th nearest reference, by angle, lies beyond ``threshold``.
+
+    ``familiar`` holds that distance for held-out familiar images, of which a share of
+    ``false_alarms`` lies beyond it. The threshold is None where they are too few to set one.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> novelty = Novelty.fit(rng.normal(size=(200, 8)) + 5)
+    >>> novelty.flags([[5] * 8, [5, -5] * 4]).tolist()
+    [False, True]
+    """
+
+    references: Floats
+    k: int
+    familiar: Floats
+    false_alarms: float = FALSE_ALARMS
+    threshold: float | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        features: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        k: int = 1,
+        false_alarms: float = FALSE_ALARMS,
+        judged: Bools | None = None,
+    ) -> "Novelty":
+        """Keep the rows as references. Each of the ``judged`` is measured against other groups."""
+        references = unit_rows(features).astype(np.float16)
+        check_count("k", k, 1, len(references))
+        numbers = group_numbers(groups, len(references))
+        rows = np.arange(len(references)) if judged is None else np.flatnonzero(judged)
+        novelty = cls(references, k, np.empty(0))
+        distances = novelty.nearest(references[rows], k, (numbers[rows], numbers))[0][:, -1]
+        novelty = replace(novelty, familiar=np.sort(distances[np.isfinite(distances)]))
+        return novelty.at_rate_if_possible(false_alarms)
+
+    def at_rate_if_possible(self, false_alarms: float) -> "Novelty":
+        try:
+            return self.at_rate(false_alarms)
+        except TooFewError:
+            return replace(self, false_alarms=false_alarms, threshold=None)
+
+    def at_rate(self, false_alarms: float) -> "Novelty":
+        """Return it with the threshold that flags that share of familiar images."""
+        check_number("The share of familiar images to flag", false_alarms, 1e-9, 0.5)
+        try:
+            threshold = conformal_threshold(self.familiar, 1 - false_alarms)
+        except TooFewError as error:
+            promise = f"that only {100 * false_alarms:g}% of familiar images are flagged"
+            raise TooFewError(error.needed, error.given, promise, "in all") from None
+        # Rounding alone must not make a training image unfamiliar.
+        return replace(self, false_alarms=false_alarms, threshold=threshold + 1e-5)
+
+    def distances(self, features: ArrayLike) -> Floats:
+        """Return 1 − the cosine to each row's ``k``-th nearest reference."""
+        return self.nearest(features, self.k)[0][:, -1]
+
+    def flags(self, features: ArrayLike) -> Bools:
+        if self.threshold is None:
+            return self.at_rate(self.false_alarms).flags(features)
+        return self.distances(features) > self.threshold
+
+    def nearest(
+        self, features: ArrayLike, count: int, groups: tuple[Ints, Ints] | None = None
+    ) -> tuple[Floats, Ints]:
+        """Return the distances and positions of each row's nearest references.
+
+        With the ``groups`` of the rows and of the references, a row's own is infinitely far.
+        """
+        rows = unit_rows(features)
+        cosines, places = np.empty((len(rows), count)), np.empty((len(rows), count), np.intp)
+        step = max(1, _PAIRS_AT_ONCE // len(self._unit))
+        for at in (slice(start, start + step) for start in range(0, len(rows), step)):
+            # BLAS would start threads for one row, which the backbone's threads need.
+            is_one = len(rows) == 1
+            products = (
+                np.einsum("nd,md->nm", rows, self._unit) if is_one else rows[at] @ self._unit.T
+            )
+            if groups is not None:
+                products[groups[0][at, None] == groups[1]] = -np.inf
+            cosines[at], places[at] = largest(products, count)
+        return 1 - cosines, places
+
+    @cached_property
+    def _unit(self) -> Floats:
+        return unit_rows(self.references)
+
+    def check(self, width: int) -> None:
+        check_floats("references", self.references.astype(np.float32), len(self.references), width)
+        check_count("k", self.k, 1, len(self.references))
+        check_floats("familiar", self.familiar, len(self.familiar))
+        check_number("false_alarms", self.false_alarms, 0, 1)
+        if self.threshold is not None:
+            check_number("threshold", self.threshold, -1, 3)
+
+    def add_to(self, builder: "GraphBuilder", vector: str) -> str:
+        """Add the flag, which is false without a threshold."""
+        op = builder.op
+        unit = op("Div", vector, op("Max", op("ReduceL2", vector), _TINY))
+        cosines = op("MatMul", unit, self._unit.T)
+        kth = op("ReduceMin", builder.largest(cosines, self.k), keepdims=0)
+        return op("Less", kth, -2.0 if self.threshold is None else 1 - self.threshold)
+
+
+def unit_rows(features: ArrayLike) -> Array:
+    rows = np.asarray(features, np.float32)
+    if rows.ndim != 2 or not np.isfinite(rows).all():
+        raise TellapartError("The features must be a table of finite numbers, a row per image.")
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), _TINY)

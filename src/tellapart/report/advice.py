@@ -1,0 +1,119 @@
+"""The verdict in plain words, and what to do next, from a run's summary."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tellapart.data.names import counted, some
+from tellapart.report.text import percent
+from tellapart.search.summary import Summary
+
+_MATTERS = 0.02
+_WIDE, _WORTH_MORE_IMAGES, _MANY_UNFAMILIAR = 0.1, 0.005, 0.2
+
+
+def verdict(summary: Summary) -> list[str]:
+    estimate, test = summary.get("estimate_details"), summary["test_details"]
+    if not (details := test or estimate):
+        return ["Nothing can be said yet of how well this model will do."]
+    value, low, high = (round(100 * x) for x in details["headline"].values())
+    metric, positive = details["metric"], summary["decision"]["positive"]
+    if metric == "auc":
+        rank = (
+            f"an image of {positive} above another" if positive else "a class's images above others"
+        )
+        claim = f"rank {rank} about {value} times in 100"
+    elif metric.startswith("recall"):
+        alarms = float(metric.partition("@")[2])
+        claim = f"find about {value} in 100 images of {positive}, at {100 * alarms:g}% false alarms"
+    else:
+        of_each = " of each class, on average" * (metric == "balanced-accuracy")
+        claim = f"get about {value} in 100 right{of_each}"
+    said = [f"On new images like these, expect it to {claim}; probably between {low} and {high}."]
+    if _is_guessing(details):
+        said.append("That is not clearly better than guessing.")
+    if _depends_on_grouping(summary):
+        said.append(
+            "Many training images are related to one another. Taken as independent, they would "
+            "have "
+            f"promised {percent(summary['grouping']['ungrouped_accuracy'])} accuracy."
+        )
+    if _falls_short(summary):
+        said.append("The test images score clearly below the estimate from training.")
+    if summary.get("shortcuts"):
+        said.append("It may rest on a shortcut, which would not last.")
+    return said
+
+
+def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield each piece of advice with its command, or with an empty one."""
+    estimate, test = summary.get("estimate_details"), summary["test_details"]
+    if not (details := test or estimate):
+        yield "Add images, so that each class has several independent ones, and train again.", ""
+        return
+    if cues := [shortcut["cue"] for shortcut in summary.get("shortcuts", [])]:
+        yield f"Make the images' {' and '.join(cues)} alike in all classes, and train again.", ""
+    if _falls_short(summary) or (details["unfamiliar"] or 0) > _MANY_UNFAMILIAR:
+        yield "The test images differ from the training images. Add some like them to training.", ""
+    if _depends_on_grouping(summary) and "related views" in summary["grouping"]["found"]:
+        advice = "Name the videos, patients or parts. Those found here may be incomplete."
+        yield advice, "tellapart train DATA --groups REGEX"
+    if count := summary.get("suspect_labels"):
+        yield (
+            f"Review {counted(count, 'label')} that may be wrong.",
+            "tellapart inspect DATA -o DIR",
+        )
+    if growth := summary.get("growth"):
+        if growth["doubling_gain"] >= _WORTH_MORE_IMAGES:
+            gain = f"{100 * growth['doubling_gain']:.1f}"
+            yield f"More images would help: twice as many should add about {gain} points.", ""
+        elif details["accuracy"]["value"] < 1 - _MATTERS:
+            yield (
+                "More images of this kind would add little. Check the labels, or try another "
+                "method.",
+                "",
+            )
+    weak = [row for row in details["classes"] if _lags(row, details)]
+    if weak := sorted(weak, key=lambda row: row["recall"]["value"]):
+        names = some((f"{row['name']} ({percent(row['recall']['value'])})" for row in weak), 3)
+        yield f"Look at the mistakes of the classes that are found least often: {names}.", ""
+    if details["headline"]["high"] - details["headline"]["low"] > _WIDE:
+        more = details["more_images_needed"]["0.02"]
+        yield (
+            f"The score is uncertain. To know it within 2 points takes about {more:,} more images.",
+            "",
+        )
+    if details["detection"] and summary["decision"]["threshold"] is None:
+        advice = "If a miss and a false alarm are not equally bad, set a threshold."
+        yield advice, "tellapart decide RUN --recall 0.9"
+    if not test:
+        yield (
+            "Confirm the score on images from where it will be used.",
+            "tellapart evaluate RUN DATA",
+        )
+    elif not _is_guessing(details):
+        yield (
+            "Use it, and review the images that it flags as unfamiliar.",
+            "tellapart predict RUN IMAGES",
+        )
+
+
+def _is_guessing(details: dict[str, Any]) -> bool:
+    classes = sum(row["images"] > 0 for row in details["classes"])
+    return classes > 1 and details["balanced_accuracy"]["low"] <= 1 / classes
+
+
+def _depends_on_grouping(summary: Summary) -> bool:
+    ungrouped, estimate = (
+        summary.get("grouping", {}).get("ungrouped_accuracy"),
+        summary.get("estimate"),
+    )
+    return bool(ungrouped and estimate and ungrouped - estimate["accuracy"] > _MATTERS)
+
+
+def _falls_short(summary: Summary) -> bool:
+    estimate, test = summary.get("estimate"), summary["test"]
+    return bool(estimate and test and test["high"] < estimate["low"])
+
+
+def _lags(row: dict[str, Any], details: dict[str, Any]) -> bool:
+    return bool(row["recall"] and row["recall"]["high"] < details["balanced_accuracy"]["value"])
