@@ -1,3 +1,6 @@
+import csv
+import io
+import json
 import os
 import subprocess
 import sys
@@ -15,6 +18,8 @@ from tellapart.features.weights import find_weights
 
 SHARED = Path(__file__).parents[2] / "shared"
 DIGITS = load_digits()
+QUICK = ("--method", "ridge", "--backbone", "none", "--size", "64")
+HOSTILE = "<img src=x onerror=alert(1)>[red]\x1b[2J"
 DEVICES = [
     "cpu",
     pytest.param(
@@ -62,6 +67,30 @@ def write_classes(root, classes, count=6, start=0):
         for index, pixels in enumerate(digits(digit, count, start), start):
             Image.fromarray(pixels).save(root / name / f"{index}.png")
     return root
+
+
+def scenes(count, rng, side=48):
+    """Return smooth, unrelated colour pictures."""
+    coarse = rng.integers(30, 226, size=(count, 6, 6, 3), dtype=np.uint8)
+    return np.array([Image.fromarray(one).resize((side, side), Image.BICUBIC) for one in coarse])
+
+
+def another_view(image, rng):
+    """Move an image a little, change its light and add noise."""
+    moved = np.roll(image, rng.integers(-2, 3, 2), (0, 1)) * rng.uniform(0.85, 1.15)
+    return (moved + rng.normal(0, 4, image.shape)).clip(0, 255).astype(np.uint8)
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def rows(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
 
 
 def command(*arguments):

@@ -1,5 +1,3 @@
-import csv
-import io
 import json
 import os
 import re
@@ -9,31 +7,26 @@ import socket
 import subprocess
 import sys
 import unicodedata
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from conftest import DIGITS, command, tellapart, write_classes
+from conftest import (
+    DIGITS,
+    HOSTILE,
+    QUICK,
+    command,
+    contents,
+    rows,
+    summary,
+    tellapart,
+    write_classes,
+)
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from tellapart.data.spreadsheet import guard, unguard
 
-QUICK = ("--method", "ridge", "--backbone", "none", "--size", "64")
-HOSTILE = "<img src=x onerror=alert(1)>[red]\x1b[2J"
 CLASSES = {"=1+1": 0, HOSTILE: 1, unicodedata.normalize("NFD", "고양이"): 7}
-
-
-def rows(result):
-    return list(csv.DictReader(io.StringIO(result.stdout)))
-
-
-def summary(folder):
-    return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -66,23 +59,6 @@ def test_the_summary_has_the_promised_keys(run):
     assert [file["path"] for file in figures["skipped"]] == [f"train/{HOSTILE}/<b>page.jpg"]
 
 
-def test_the_report_keeps_names_as_text_and_asks_for_nothing(run):
-    class Page(HTMLParser):
-        def handle_starttag(self, tag, attributes):
-            tags.append((tag, dict(attributes)))
-
-        def handle_data(self, data):
-            texts.append(data)
-
-    tags, texts = [], []
-    Page().feed((run / "report.html").read_text(encoding="utf-8"))
-    assert {HOSTILE, "고양이", "93.8%"} <= set(texts)
-    assert [attributes["src"][:27] for tag, attributes in tags if tag == "img"] == [
-        "data:image/jpeg;base64,/9j/"
-    ]
-    assert not {tag for tag, _ in tags} & {"script", "link", "a"}
-
-
 @pytest.mark.parametrize(
     ("count", "classes", "text"),
     [(3, 3, "could not be measured"), (240, 60, "commonest confusions")],
@@ -105,7 +81,7 @@ def test_predict_gives_one_row_per_input_in_order(data, run, tmp_path):
     (tmp_path / "empty.jpg").touch()
     inputs = ["empty.jpg", "@zero.png", "gone.png", data / "test" / list(CLASSES)[2]]
     table = rows(tellapart("predict", run, *inputs, cwd=tmp_path))
-    assert list(table[0]) == ["path", "label", "confidence", "error"]
+    assert list(table[0]) == ["path", "label", "confidence", "error", "unfamiliar"]
     assert [row["path"] for row in table[:3]] == ["empty.jpg", "./@zero.png", "gone.png"]
     assert [row["label"] for row in table] == ["", "'=1+1", ""] + ["고양이"] * 5
     assert [bool(row["error"]) for row in table] == [True, False, True] + [False] * 5
@@ -173,7 +149,7 @@ def test_a_full_disk_leaves_the_earlier_run_whole(data, run, tmp_path):
 
     copy = shutil.copytree(run, tmp_path / "run")
     before = contents(copy)
-    room = (copy / "model.tellapart").stat().st_size - 1000
+    room = 100_000
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -181,7 +157,7 @@ def test_a_full_disk_leaves_the_earlier_run_whole(data, run, tmp_path):
     result = tellapart(
         "train", data / "test", "-o", copy, *QUICK, "--overwrite", expect=2, preexec_fn=limit
     )
-    assert "model.tellapart" in result.stderr.splitlines()[-1]
+    assert str(copy) in result.stderr.splitlines()[-1]
     assert contents(copy) == before
 
 

@@ -5,12 +5,14 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
+from tellapart.evaluation import assess
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.evaluation.folds import FoldPlan, link_groups
 from tellapart.evaluation.held_out import HeldOut
 from tellapart.evaluation.intervals import rate
-from tellapart.evaluation.measures import calibration_error, measure
+from tellapart.evaluation.measures import measure
+from tellapart.evaluation.metric import Metric
 from tellapart.evaluation.selection import blend_weights, chance_of_being_right, squared_errors
 
 
@@ -107,7 +109,7 @@ def test_the_decision_maximises_the_mean_of_both_accuracies():
             truth, labels
         )
 
-    ours = worth(Decision.for_priors(probabilities.mean(axis=0))(probabilities))
+    ours = worth(Decision(Metric().gains(probabilities.mean(axis=0)))(probabilities))
     assert ours > max(worth(rare > threshold) for threshold in (0.05, 0.09, 0.15, 0.3, 0.5))
 
 
@@ -115,8 +117,8 @@ def test_the_decision_maximises_the_mean_of_both_accuracies():
 def test_measures_match_scikit_learn_with_absent_and_unknown_classes():
     rng = np.random.default_rng(0)
     truth, scores = rng.choice([0, 1, 3], 200, p=[0.6, 0.3, 0.1]), rng.random((200, 3))
-    predicted, even = scores.argmax(axis=1), np.ones(3) / 3
-    ours = measure(held_out(scores, truth), Calibration(1, 0 * even, even), Decision(even), "abcd")
+    predicted = scores.argmax(axis=1)
+    ours = assess(np.array(list("abcd"))[truth], softmax(scores, 1), classes=list("abc"))
     assert ours.accuracy.value == pytest.approx(metrics.accuracy_score(truth, predicted))
     assert ours.balanced_accuracy.value == pytest.approx(
         metrics.balanced_accuracy_score(truth, predicted)
@@ -136,12 +138,8 @@ def test_measures_match_scikit_learn_with_absent_and_unknown_classes():
 )
 def test_out_of_fold_images_count_half(origin, count):
     scores, even = np.eye(2)[(np.arange(100) >= 90).astype(int)], np.ones(2) / 2
-    ours = measure(
-        held_out(scores, np.zeros(100, int), origin),
-        Calibration(1, even, even),
-        Decision(even),
-        "ab",
-    )
+    rows = held_out(scores, np.zeros(100, int), origin)
+    ours = measure(rows, scores, Decision(even), "ab", Metric())
     assert_allclose(
         ours.accuracy[1:], binomtest(count * 9 // 10, count).proportion_ci(method="wilson")
     )
@@ -149,15 +147,18 @@ def test_out_of_fold_images_count_half(origin, count):
 
 def test_deciding_from_logits_gives_the_same_labels():
     priors, scores = np.array([0.8, 0.15, 0.05]), np.random.default_rng(0).random((500, 3))
-    calibration, decision = Calibration(4, np.log(priors), priors), Decision.for_priors(priors)
+    calibration, decision = Calibration(4, np.log(priors), priors), Decision(Metric().gains(priors))
     assert_array_equal(
         decision.of_logits(calibration.logits(scores)), decision(calibration(scores))
     )
 
 
-def test_calibration_error_by_hand():
-    confidence, right = np.array([0.9, 0.9, 0.55, 0.55]), np.array([1.0, 0, 1, 1])
-    assert calibration_error(confidence, right) == pytest.approx((0.4 + 0.45) / 2)
+def test_reliability_by_hand_and_by_scikit_learn():
+    second, truth = np.array([0.9, 0.9, 0.55, 0.55]), [1, 0, 1, 1]
+    ours = assess(truth, second).reliability
+    assert ours.error == pytest.approx((0.4 + 0.45) / 2)
+    assert ours.log_loss == pytest.approx(metrics.log_loss(truth, second))
+    assert ours.brier == pytest.approx(2 * metrics.brier_score_loss(truth, second))
 
 
 def test_groups_are_linked_through_shared_keys():

@@ -68,19 +68,49 @@ def test_the_onnx_resize_matches_pillow(shape):
     assert_allclose(graph(photo)[0], conversion(Content.of(photo, "a")).astype(int), atol=1)
 
 
-def test_the_onnx_form_matches_predict(model):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"costs": [[0, 90, 1], [1, 0, 1], [900, 1, 0]]},
+        {"positive": "零", "threshold": 0.001, "abstain_below": 0.99},
+    ],
+)
+def test_the_onnx_form_matches_predict(model, settings):
+    model = model.decide(**settings)
     graph = onnx_form(model)
-    probabilities, labels = zip(
+    probabilities, labels, flags = zip(
         *(graph(np.dstack([image] * 3)) for image in IMAGES[200:260]), strict=True
     )
     assert_allclose(probabilities, model.predict_proba(IMAGES[200:260]), atol=0.01)
     classes = json.loads(graph.session.get_modelmeta().custom_metadata_map["classes"])
-    assert_array_equal(np.array(classes)[list(labels)], model.predict(IMAGES[200:260]))
+    assert_array_equal(np.array([*classes, None])[list(labels)], model.predict(IMAGES[200:260]))
+    assert_array_equal(flags, [one.unfamiliar for one in model.classify(IMAGES[200:260])])
+    assert 0 < sum(flags) < 60
+
+
+def test_a_file_with_decisions_still_gives_its_answers():
+    path = Path(__file__).parent / "stored/format-3-decisions.tellapart"
+    model, expected = load(path), json.loads(path.with_suffix(".json").read_bytes())
+    answers = [[p.label, p.unfamiliar, list(p.labels)] for p in model.classify(IMAGES[1000:1040])]
+    assert answers == expected["answers"]
+    assert model.decide(recall=0.9).decision.threshold == pytest.approx(expected["for recall"])
+
+
+def test_a_format_1_file_takes_the_decisions_that_need_no_scores(tmp_path):
+    model = load(Path(__file__).parent / "stored/format-1.tellapart")
+    costs = 1 - np.eye(len(model.classes))
+    costs[:, 1:] += 1e9
+    model.decide(costs=costs).save(tmp_path)
+    answers = list(load(tmp_path).classify(IMAGES[:10]))
+    assert {(one.label, one.unfamiliar) for one in answers} == {(model.classes[0], None)}
+    with pytest.raises(TellapartError, match="no held-out scores"):
+        model.decide(coverage=0.9)
 
 
 def test_a_newer_format_says_to_upgrade(load_edited):
     with pytest.raises(TellapartError, match=r"format 9.*Upgrade"):
-        load_edited("manifest.json", lambda text: text.replace(b'"format": 1', b'"format": 9'))
+        load_edited("manifest.json", lambda text: text.replace(b'"format": 3', b'"format": 9'))
 
 
 def test_foreign_files_are_named_as_such(tmp_path):

@@ -2,11 +2,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.model_selection import (
+    LeaveOneGroupOut,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 
 from tellapart.classifiers import ridge
 from tellapart.classifiers.ridge import PrimalRidge, fit_dual
-from tellapart.evaluation.folds import members_of
+from tellapart.evaluation.folds import FoldPlan, members_of
 
 FOLDS = {
     "alone": np.arange(40),
@@ -52,3 +57,19 @@ def test_single_precision_suffices_for_the_worst_gram_matrix():
     single = fit_dual((X @ X.T).astype(np.float32), Y.astype(np.float32), 0.01, [])
     # Within 1% of the distance between the classes' targets.
     assert_allclose(single.held_out, fit_dual(X @ X.T, Y, 0.01, []).held_out, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "splitter", [TimeSeriesSplit(3), ShuffleSplit(4, test_size=0.3, random_state=0)]
+)
+def test_overlapping_splits_equal_refitting_without_relatives(splitter):
+    (X, truth, Y), groups = problem(5), np.arange(40) // 2
+    expected = np.full(Y.shape, np.nan)
+    for training, held in reversed(list(splitter.split(X))):
+        apart = [row for row in training if groups[row] not in groups[held]]
+        expected[held] = Ridge(0.3).fit(X[apart], Y[apart]).predict(X[held])
+    plan = FoldPlan.of_splits(truth, groups, splitter.split(X))
+    assert (plan.judged == ~np.isnan(expected[:, 0])).all()
+    dual = fit_dual(X @ X.T, Y, 0.3, *plan.left_out()).held_out
+    for scores in (dual, PrimalRidge(X, truth, 3).held_out((0.3,), *plan.left_out())[0]):
+        assert_allclose(scores[plan.judged], expected[plan.judged], atol=1e-5)

@@ -54,9 +54,12 @@ def test_related_images_share_a_fold(monkeypatch, most_for_dual):
     groups = np.arange(60).repeat(4)
     scenes = rng.integers(250, size=(60, 16, 16), dtype=np.uint8)[groups]
     frames = scenes + rng.integers(5, size=scenes.shape, dtype=np.uint8)
-    assert fit(frames, groups % 2).estimate_["accuracy"] > 0.8
-    assert fit(frames, groups % 2, groups).estimate_["low"] < 0.5
-    assert fit(scenes, groups % 2).estimate_["low"] < 0.5  # Exact copies need no names.
+    assert fit(frames, groups % 2, find_groups=False).estimate_["accuracy"] > 0.8
+    assert fit(frames, groups % 2, groups, find_groups=False).estimate_["low"] < 0.5
+    assert fit(scenes, groups % 2, find_groups=False).estimate_["low"] < 0.5  # Exact copies.
+    found = fit(frames, groups % 2).summary_
+    assert found["estimate"]["low"] < 0.5 < 0.8 < found["grouping"]["ungrouped_accuracy"]
+    assert found["grouping"]["groups"] == 60
 
 
 def test_the_primal_form_is_as_good_as_the_dual(monkeypatch):

@@ -40,7 +40,7 @@ def near_copies(roll: Roll) -> Ints:
         gaps = roll.thumbnails[some[:, 0]].astype(np.float32) - roll.thumbnails[some[:, 1]]
         grey = np.sqrt(np.square(gaps @ LUMA).mean(axis=(1, 2)))
         tint = np.sqrt(np.square(gaps).mean(axis=(1, 2, 3)))
-        return some[(grey <= 0.7 + 130 / sides[some].min(axis=1)) & (tint <= _MOST_TINT)]
+        return some[(grey <= 0.9 + 130 / sides[some].min(axis=1)) & (tint <= _MOST_TINT)]
 
     blocks = np.array_split(pairs, 1 + len(pairs) // _PAIRS_AT_ONCE)
     return np.concatenate([agreeing(block) for block in blocks])

@@ -33,6 +33,8 @@ def shortcuts(roll: Roll, groups: Ints) -> list[Shortcut]:
         "format": np.eye(kinds.max() + 1)[kinds],
         "borders": ring.reshape(len(rows), -1),
     }
+    if np.median(cues["size"].min(axis=1)) < np.log(len(ring[0, 0])):
+        del cues["borders"]  # In so small an image, the outermost pixels are part of the subject.
     truth, found = np.unique(roll.truth[rows], return_inverse=True)[1], []
     weights, chance = 1 / np.bincount(truth)[truth], 1 / (int(truth.max()) + 1)
     for cue, values in cues.items():

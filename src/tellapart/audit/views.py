@@ -46,8 +46,12 @@ class Views:
         They are sought on two scales: of a few views each, and of a long run of frames.
         """
         truth, found = self.roll.truth, None
-        probes, known = spread_sample(np.flatnonzero(asking), _PROBES), np.arange(len(truth))
-        for scales, isolation in ((self._local_scales(0.8), np.inf), (self._wide_scales(), _ISOLATED)):
+        probes = spread_sample(np.flatnonzero(asking), _PROBES)
+        known: Ints = np.arange(len(truth))
+        for scales, isolation in (
+            (self._local_scales(0.8), np.inf),
+            (self._wide_scales(), _ISOLATED),
+        ):
             inside = self.nearest_outside(probes, known, among)
             gaps = self._gaps(probes, inside)
             close = (inside >= 0) & (gaps < _CLOSE * self._between(scales, probes, inside))

@@ -89,6 +89,10 @@ def run_decide(
         changed |= readable_files(results, _SECONDS_FOR_PICTURES)
     write_atomically({state.folder / name: content for name, content in changed.items()} | written)
     if results:
+        # The test's figures stay off the terminal, where settings are tried one after another.
+        results = results._replace(
+            scores=[one for one in results.scores if one.measures.origin != "test"]
+        )
         print_results(results, {"Model": file, "Report": state.folder / REPORT_NAME})
     else:
         print(printable("\n".join([*rules(model), f"Model:  {file}"])))

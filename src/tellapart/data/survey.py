@@ -1,6 +1,7 @@
 """A quick first pass over the images: what each one is, and a thumbnail of it."""
 
 import json
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -77,11 +78,15 @@ def survey(
 def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
     pixels = read_bands(content, bands, least_side=4 * THUMBNAIL[0])
     (height, width), kind, taken, has_more = pixels.shape[:2], "array", None, False
+    box = None
     if isinstance(content.data, bytes):
         kind = sniff(content.data[:HEAD_BYTES]) or "other"
         if kind == "JPEG":
             sides, taken = decode.jpeg_header(content.data)
             width, height = sorted(sides, reverse=width > height)
+            # Shrinking as it decodes rounds the size up, and the padding would shift the thumbnail.
+            shrunk = 2 ** round(math.log2(max(sides) / max(pixels.shape[:2])))
+            box = 0, 0, min(width / shrunk, pixels.shape[1]), min(height / shrunk, pixels.shape[0])
         else:
             has_more = content.probe()[1] and not bands
     value_range = picture_range(pixels)
@@ -93,7 +98,7 @@ def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
     if pixels.dtype != np.uint8:
         kind, pixels = f"deep {kind}", to_8_bit(pixels, value_range or own_range(pixels))
     picture = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
-    small = picture.resize(THUMBNAIL[:2], Image.Resampling.BICUBIC, reducing_gap=4)
+    small = picture.resize(THUMBNAIL[:2], Image.Resampling.BICUBIC, box, reducing_gap=4)
     thumbnail = small.convert("RGB").tobytes()
     is_grey = thumbnail[::3] == thumbnail[1::3] == thumbnail[2::3]
     return Facts(

@@ -9,7 +9,10 @@ from tellapart.core.arrays import Array, Ints
 from tellapart.evaluation.folds import FoldPlan
 
 Retrial = Callable[[Ints, Ints], Array]
-"""From some rows and their groups, whether each is right when they alone are cross-validated."""
+"""From some rows and their groups, whether each is right when they alone are cross-validated.
+
+Rows that cannot be judged are left out.
+"""
 
 _PARTS = (8, 4, 2)
 _LEAST_PER_CLASS, _ENOUGH_ROWS = 2, 1000
@@ -42,10 +45,12 @@ def growth(
                 scores.append(float(np.mean(right)))
     if not sizes:
         return None
+    if with_all is None:
+        if not len(outcomes := retrial(np.arange(len(truth)), groups)):
+            return None
+        with_all = float(outcomes.mean())
     sizes.append(len(truth))
-    scores.append(
-        float(retrial(np.arange(len(truth)), groups).mean()) if with_all is None else with_all
-    )
+    scores.append(with_all)
     # Errors tend to fall as a power of the images. The last three points give its exponent.
     errors = 1 - np.array(scores[-3:]) + 0.5 / len(truth)
     slope = np.polyfit(np.log(sizes[-3:]), np.log(errors), 1)[0]

@@ -112,7 +112,7 @@ def measure(
     def among(chosen: Bools) -> Rate | None:
         return rate(right[chosen], groups[chosen], inflation=inflation)
 
-    headline = balanced if metric.kind == "balanced-accuracy" else accuracy
+    headline = balanced if metric.word == "balanced-accuracy" else accuracy
     if metric.ranks and (ranked := metric.rate(probabilities, truth, groups, inflation)):
         headline = Rate(max(0, ranked.value - optimism), max(0, ranked.low - optimism), ranked.high)
     elif metric.ranks:

@@ -18,24 +18,24 @@ _VALUES_TO_RESAMPLE = 4_000_000
 
 @dataclass(frozen=True)
 class Metric:
-    """``kind`` is accuracy, balanced-accuracy, auc or recall; or auto, until it is `settled`.
+    """``word`` is accuracy, balanced-accuracy, auc or recall; or auto, until it is `settled`.
 
     Recall is that of the class ``positive`` at a rate of ``false_alarms``. Without a positive
     class, AUC is the mean over the classes, each against the rest.
     """
 
-    kind: str = "auto"
+    word: str = "auto"
     false_alarms: float | None = None
     positive: int | None = None
 
     @classmethod
     def of(cls, name: str | None) -> "Metric":
         """Read a name such as ``auc``, ``recall@0.05`` or ``recall@5%``."""
-        kind = re.sub(r"[ _]", "-", str(name or "auto").strip().lower())
-        kind = {"balanced": "balanced-accuracy", "roc-auc": "auc"}.get(kind, kind)
-        if kind in ("auto", "accuracy", "balanced-accuracy", "auc"):
-            return cls(kind)
-        match = re.fullmatch(r"recall@(\d*\.?\d+(?:e-\d+)?)(%?)", kind)
+        word = re.sub(r"[ _]", "-", str(name or "auto").strip().lower())
+        word = {"balanced": "balanced-accuracy", "roc-auc": "auc"}.get(word, word)
+        if word in ("auto", "accuracy", "balanced-accuracy", "auc"):
+            return cls(word)
+        match = re.fullmatch(r"recall@(\d*\.?\d+(?:e-\d+)?)(%?)", word)
         if match and 0 < (share := float(match[1]) / (100 if match[2] else 1)) < 1:
             return cls("recall", share)
         raise TellapartError(
@@ -44,25 +44,25 @@ class Metric:
         )
 
     def check(self, classes: int) -> None:
-        if Metric.of(self.name).kind != self.kind:
-            raise TellapartError(f"The metric {self.kind!r} is unknown.")
+        if Metric.of(self.name).word != self.word:
+            raise TellapartError(f"The metric {self.word!r} is unknown.")
         if self.positive is not None:
             check_count("positive", self.positive, 0, classes - 1)
 
     @property
     def name(self) -> str:
-        return f"recall@{self.false_alarms:g}" if self.kind == "recall" else self.kind
+        return f"recall@{self.false_alarms:g}" if self.word == "recall" else self.word
 
     @property
     def ranks(self) -> bool:
         """Whether it judges the order of the images, and not their labels."""
-        return self.kind in ("auc", "recall")
+        return self.word in ("auc", "recall")
 
     def aimed(self, priors: Floats, positive: int | None) -> "Metric":
         """Set the positive class. Of two, it is by default the rarer, or else the second."""
         if positive is None and len(priors) == 2:
             positive = int(priors[1] <= priors[0])
-        if positive is None and self.kind == "recall":
+        if positive is None and self.word == "recall":
             raise TellapartError(
                 f"With more than two classes, {self.name} needs the class to find. Name the "
                 "positive class."
@@ -70,10 +70,10 @@ class Metric:
         return replace(self, positive=positive)
 
     def settled(self, priors: Floats) -> "Metric":
-        if self.kind != "auto":
+        if self.word != "auto":
             return self
         is_uneven = priors.max() >= UNEVEN * priors.min()
-        return replace(self, kind="balanced-accuracy" if is_uneven else "accuracy")
+        return replace(self, word="balanced-accuracy" if is_uneven else "accuracy")
 
     def gains(self, priors: Floats) -> Floats:
         """Return the worth of being right on an image of each class.
@@ -82,9 +82,9 @@ class Metric:
         false alarms. Unless one is asked for, the aim is the mean of the two.
         """
         balancing = 1 / (len(priors) * priors)
-        if self.kind == "accuracy":
+        if self.word == "accuracy":
             return np.ones(len(priors))
-        return balancing if self.kind == "balanced-accuracy" else (1 + balancing) / 2
+        return balancing if self.word == "balanced-accuracy" else (1 + balancing) / 2
 
     def row_weights(self, truth: Ints) -> Floats:
         """Return each row's share in a metric that `ranks`."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tellapart.core.arrays import Array, Bools, Floats, Ints
-from tellapart.core.checks import check_count, check_floats, check_number
+from tellapart.core.checks import check_count, check_floats, check_number, check_share
 from tellapart.core.errors import TellapartError, TooFewError
 from tellapart.evaluation.guarantees import conformal_threshold
 from tellapart.evaluation.intervals import group_numbers
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FALSE_ALARMS = 0.05
 _PAIRS_AT_ONCE = 8_000_000
+_FEWEST = 4
 _TINY = 1e-12
 
 
@@ -56,6 +57,7 @@ class Novelty:
         """Keep the rows as references. Each of the ``judged`` is measured against other groups."""
         references = unit_rows(features).astype(np.float16)
         check_count("k", k, 1, len(references))
+        check_share("false_alarms", false_alarms)
         numbers = group_numbers(groups, len(references))
         rows = np.arange(len(references)) if judged is None else np.flatnonzero(judged)
         novelty = cls(references, k, np.empty(0))
@@ -64,10 +66,10 @@ class Novelty:
         return novelty.at_rate_if_possible(false_alarms)
 
     def at_rate_if_possible(self, false_alarms: float) -> "Novelty":
-        try:
-            return self.at_rate(false_alarms)
-        except TooFewError:
+        """With too few familiar images for that share, take the least that they allow."""
+        if len(self.familiar) < _FEWEST:
             return replace(self, false_alarms=false_alarms, threshold=None)
+        return self.at_rate(max(false_alarms, 1 / (len(self.familiar) + 1)))
 
     def at_rate(self, false_alarms: float) -> "Novelty":
         """Return it with the threshold that flags that share of familiar images."""

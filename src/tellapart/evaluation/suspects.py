@@ -7,16 +7,18 @@ from tellapart.core.arrays import Floats, Ints
 from tellapart.evaluation.held_out import numbered
 
 _MOST_VALUES = 500_000
+_LEAST_DOUBT = 0.25
 
 
 def suspect_labels(
     labels: ArrayLike, probabilities: ArrayLike, classes: ArrayLike | None = None
 ) -> tuple[Ints, Floats]:
-    """Return the rows whose label is more likely wrong than right, and that chance; worst first.
+    """Return the rows whose label is suspect, and the chance that it is wrong; the worst first.
 
     The labels are modelled as a draw from sharpened probabilities, of which a share was then moved
     to a random other class. The sharpness and the share are fitted, so a classifier that is merely
-    unsure flags little. The columns stand for ``classes``, by default the sorted labels.
+    unsure flags little. The list ends where its expected F1 is highest. The columns stand for
+    ``classes``, by default the sorted labels.
     """
     from scipy.optimize import minimize
     from scipy.special import softmax
@@ -38,7 +40,9 @@ def suspect_labels(
     sharpness, share = np.exp(minimize(loss, start, bounds=bounds, tol=1e-5).x)
     kept, moved = chances(sharpness, share, np.arange(len(truth)))
     doubt = moved / (kept + moved)
-    rows = np.argsort(-doubt, kind="stable")[: (doubt > 0.5).sum()]
+    rows = np.argsort(-doubt, kind="stable")
+    expected_f1 = doubt[rows].cumsum() / (np.arange(1, len(rows) + 1) + doubt.sum())
+    rows = rows[: min(expected_f1.argmax() + 1, (doubt > _LEAST_DOUBT).sum())]
     return rows, doubt[rows]
 
 

@@ -7,7 +7,7 @@ from tellapart.data.names import counted, some
 from tellapart.report.text import percent
 from tellapart.search.summary import Summary
 
-_MATTERS = 0.02
+_SHOWS, _MATTERS = 0.005, 0.02
 _WIDE, _WORTH_MORE_IMAGES, _MANY_UNFAMILIAR = 0.1, 0.005, 0.2
 
 
@@ -31,12 +31,8 @@ def verdict(summary: Summary) -> list[str]:
     said = [f"On new images like these, expect it to {claim}; probably between {low} and {high}."]
     if _is_guessing(details):
         said.append("That is not clearly better than guessing.")
-    if _depends_on_grouping(summary):
-        said.append(
-            "Many training images are related to one another. Taken as independent, they would "
-            "have "
-            f"promised {percent(summary['grouping']['ungrouped_accuracy'])} accuracy."
-        )
+    if raised := flattery(summary, _MATTERS):
+        said.append(f"Many training images are related to one another. {raised}")
     if _falls_short(summary):
         said.append("The test images score clearly below the estimate from training.")
     if summary.get("shortcuts"):
@@ -54,7 +50,7 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
         yield f"Make the images' {' and '.join(cues)} alike in all classes, and train again.", ""
     if _falls_short(summary) or (details["unfamiliar"] or 0) > _MANY_UNFAMILIAR:
         yield "The test images differ from the training images. Add some like them to training.", ""
-    if _depends_on_grouping(summary) and "related views" in summary["grouping"]["found"]:
+    if flattery(summary, _MATTERS) and "related views" in summary["grouping"]["found"]:
         advice = "Name the videos, patients or parts. Those found here may be incomplete."
         yield advice, "tellapart train DATA --groups REGEX"
     if count := summary.get("suspect_labels"):
@@ -102,12 +98,16 @@ def _is_guessing(details: dict[str, Any]) -> bool:
     return classes > 1 and details["balanced_accuracy"]["low"] <= 1 / classes
 
 
-def _depends_on_grouping(summary: Summary) -> bool:
-    ungrouped, estimate = (
-        summary.get("grouping", {}).get("ungrouped_accuracy"),
-        summary.get("estimate"),
+def flattery(summary: Summary, least: float = _SHOWS) -> str | None:
+    """Say what ignoring the groups that were found would do to the estimate, if it is that much."""
+    grouping = summary.get("grouping", {})
+    grouped, ungrouped = grouping.get("accuracy"), grouping.get("ungrouped_accuracy")
+    if grouped is None or ungrouped is None or ungrouped - grouped < least:
+        return None
+    return (
+        f"Taken as independent, related images would raise the accuracy from {percent(grouped)} to "
+        f"{percent(ungrouped)}."
     )
-    return bool(ungrouped and estimate and ungrouped - estimate["accuracy"] > _MATTERS)
 
 
 def _falls_short(summary: Summary) -> bool:

@@ -78,6 +78,7 @@ def render(results: Results, seconds: float = math.inf) -> bytes:
         scores=scores,
         verdict=advice.verdict(summary),
         next_steps=list(advice.next_steps(summary)),
+        flattery=advice.flattery(summary),
         rules=text.rules(model),
         mistakes=mistakes,
         cells=cells,

@@ -26,7 +26,7 @@ def interval(rate: Rate) -> str:
 
 def title(measures: Measures) -> str:
     metric = measures.metric
-    name = {"auc": "AUC", "balanced-accuracy": "balanced accuracy"}.get(metric.kind, metric.kind)
+    name = {"auc": "AUC", "balanced-accuracy": "balanced accuracy"}.get(metric.word, metric.word)
     if metric.false_alarms:
         name += f" at {100 * metric.false_alarms:g}% false alarms"
     return f"Test {name}" if measures.origin == "test" else f"Estimated {name} on new images"
@@ -48,24 +48,20 @@ def basis(measures: Measures) -> str:
     return text + ", held out" * (measures.origin == "held-out")
 
 
-def describe(scored: Scored, *, with_classes: bool, ungrouped: float | None = None) -> str:
+def describe(scored: Scored, *, with_classes: bool, remark: str | None = None) -> str:
     measures = scored.measures
     both = {"accuracy": measures.accuracy, "balanced-accuracy": measures.balanced_accuracy}
     others = [
         f"{kind.replace('-', ' ')} {_rate(both[kind])}"
         for kind in both
-        if kind != measures.metric.kind
+        if kind != measures.metric.word
     ]
     lines = [
         f"from {basis(measures)}",
         f"{'; '.join(others)}; always naming the commonest class scores "
         f"{percent(measures.majority_baseline)}",
     ]
-    if ungrouped is not None:
-        lines.append(
-            "with related images taken as independent, the accuracy would seem "
-            f"{percent(ungrouped)}"
-        )
+    lines += [remark] if remark else []
     if found := measures.detection:
         lines.append(
             "for {}: {} hits, {} false alarms, {} misses, {} correct rejections; AUC {}".format(

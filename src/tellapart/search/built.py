@@ -39,7 +39,8 @@ def retried(
     given = given_groups_of(labelled.entries)
     joined = np.bincount(plan.groups)[plan.groups] > np.bincount(given)[given]
     if joined.mean() >= _WORTH_COMPARING and not plan.by_validation and built.seconds < left:
-        ungrouped = float(built.retrial(np.arange(len(given)), given).mean())
+        right = built.retrial(np.arange(len(given)), given)
+        ungrouped = float(right.mean()) if len(right) else None
     spare = min(left - built.seconds, max(_SECONDS_TO_SPARE, _SHARE_TO_SPARE * (now - started)))
     if (1 + plan.by_validation) * built.seconds > spare:
         return ungrouped, None

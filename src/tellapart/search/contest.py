@@ -292,9 +292,12 @@ class Contest:
                     return np.empty(0, bool)
                 part = features if len(rows) == len(features) else features[rows]
                 settings = {name: [value] for name, value in trial.settings.items()}
-                [again] = estimator.trials(
-                    Folds(part, truth[rows], folds.classes, splits), settings
-                )
+                try:
+                    [again] = estimator.trials(
+                        Folds(part, truth[rows], folds.classes, splits), settings
+                    )
+                except TellapartError:  # The settings may need more rows than the part has.
+                    return np.empty(0, bool)
                 held = np.concatenate([held for _, held in splits])
                 return self._decision(calibration(weight * again.scores)) == truth[rows][held]
 

@@ -11,6 +11,8 @@ from tellapart.audit.shortcuts import Shortcut, shortcuts
 from tellapart.data.names import counted
 from tellapart.search.ledger import Entry, Ledger, groups_of
 
+_EVIDENCE = {"near copies": "as near copies", "related views": "by their looks"}
+
 
 class Seen(NamedTuple):
     """What a model was made from, and how it was grouped.
@@ -36,8 +38,7 @@ def grouped(
         grouping = Grouping(given := given_groups(entries), given, {})
     if grouping.found:
         ways = ", ".join(
-            f"{count:,} {'as' if way in ('near copies', 'related views') else 'by'} {way}"
-            for way, count in grouping.found.items()
+            f"{count:,} {_EVIDENCE.get(way, f'by {way}')}" for way, count in grouping.found.items()
         )
         ledger.note(
             f"Related {what} images were grouped: {ways}. The {len(entries):,} images count as "

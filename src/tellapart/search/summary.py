@@ -43,6 +43,7 @@ def summarise_run(run: Run, ledger: Ledger, seconds: float) -> Summary:
         "grouping": {
             "groups": len(np.unique(run.training.plan.groups)),
             "found": run.found,
+            "accuracy": float(run.blend.corrected.mean()) if run.estimate else None,
             "ungrouped_accuracy": run.ungrouped,
         },
         "shortcuts": plain(run.shortcuts),
@@ -135,7 +136,8 @@ def _more_needed(measures: Measures, margin: float) -> int:
     """Return how many more images like these would narrow the headline to ± ``margin``."""
     score: Rate = measures.headline
     worth = images_needed(score.value, max(1e-6, (score.high - score.low) / 2))
-    return max(0, round(measures.images * (images_needed(score.value, margin) / worth - 1)))
+    more = measures.images * (images_needed(score.value, margin) / worth - 1)
+    return max(0, round(float(f"{more:.2g}")))
 
 
 def plain(value: Any) -> Any:

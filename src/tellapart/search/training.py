@@ -161,10 +161,8 @@ def _model(labelled: Labelled, built: Built, blend: Blend, ledger: Ledger) -> Mo
         sketch=sketch,
         novelty=novelty,
     )
-    try:
-        novelty.at_rate(novelty.false_alarms)
-    except TooFewError as error:
-        ledger.note(f"Unfamiliar images will not be flagged. {error}")
+    if novelty.threshold is None:
+        ledger.note("Unfamiliar images will not be flagged: too few images could be held out.")
     try:
         return model.decide(false_alarms=metric.false_alarms) if metric.false_alarms else model
     except TooFewError as error:
