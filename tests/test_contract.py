@@ -63,7 +63,9 @@ ESTIMATORS = [
 PUBLIC = [
     getattr(package, name)
     for package in (
+        tellapart.audit,
         tellapart.classifiers,
+        tellapart.evaluation,
         tellapart.clustering,
         tellapart.coding,
         tellapart.features,

@@ -242,6 +242,15 @@ def test_novelty_matches_scikit_learn_and_its_rate():
     assert twice.flags(new).mean() == pytest.approx(0.05, abs=0.02)
 
 
+@pytest.mark.parametrize("count", [7, 1501])
+def test_pooled_references_give_no_row_away(count):
+    old, new = np.random.default_rng(0).normal(1, 1, (2, count, 40))
+    novelty = ev.Novelty.fit(old, pooled=3)
+    assert len(novelty.references) == count // 3
+    assert novelty.distances(old).min() > 0.02
+    assert novelty.flags(new).mean() == pytest.approx(0.05, abs=max(0.02, 2 / count))
+
+
 def test_perfect_predictions_flag_nothing_and_flips_are_counted():
     truth = np.arange(300) % 3
     table = softmax(6 * np.eye(3)[truth], axis=1)

@@ -23,7 +23,9 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert names["model"].predict(names["test"].images).tolist() == names["test"].labels
 
 
-@pytest.mark.parametrize("page", ["methods", "classifiers", "features", "coding", "networks"])
+@pytest.mark.parametrize(
+    "page", ["methods", "classifiers", "features", "coding", "networks", "evaluation"]
+)
 def test_the_estimators_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")

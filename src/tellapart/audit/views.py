@@ -3,7 +3,8 @@
 No one distance parts those from mere lookalikes, so there are two rules. A pair that stands far
 apart from all its other neighbours is always related. Looser clusters count only where they
 demonstrably leak: where an image's nearest neighbour all but always has its label, and the nearest
-outside its cluster does not. Among lookalikes, the two differ little.
+outside its cluster does not. They must also stand somewhat apart, which the styles within a class
+do not.
 
 Clusters are formed without labels. Holding out only the neighbours of an image's own class would
 push the estimate below the truth.
@@ -20,9 +21,12 @@ from tellapart.numerics.axes import spread_sample
 from tellapart.numerics.close_pairs import most_similar
 
 _NEIGHBOURS, _LINKS = 20, 6
-_TIGHT, _CLOSE, _LOOSE, _ISOLATED = 0.25, 0.65, 0.75, 0.3
+_TIGHT, _CLOSE, _LOOSE = 0.25, 0.65, 0.75
+_SLACK, _LIMITS = 0.35, (0.67, 0.78)
 """Distances, as shares of the usual one."""
 _LEAK_FACTOR = 5
+_ISOLATED = (0.55, 0.3)
+"""On each scale, the distance to the nearest image as a share of that to the nearest outside."""
 _MOST_OF_A_CLASS, _LONGEST_RUN = 0.6, 500
 _SAMPLE, _PROBES = 1500, 1000
 _PAIRS_AT_ONCE = 4_000_000
@@ -48,22 +52,26 @@ class Views:
         truth, found = self.roll.truth, None
         probes = spread_sample(np.flatnonzero(asking), _PROBES)
         known: Ints = np.arange(len(truth))
-        for scales, isolation in (
-            (self._local_scales(0.8), np.inf),
-            (self._wide_scales(), _ISOLATED),
+
+        def clusters(scales: Floats, limit: float) -> Ints:
+            return link_groups(known.tolist(), self._clusters(scales, limit, kinds).tolist())
+
+        for scales, isolation in zip(
+            (self._local_scales(0.8), self._wide_scales()), _ISOLATED, strict=True
         ):
             inside = self.nearest_outside(probes, known, among)
             gaps = self._gaps(probes, inside)
-            close = (inside >= 0) & (gaps < _CLOSE * self._between(scales, probes, inside))
+            ratios = gaps / self._between(scales, probes, inside)
+            close = (inside >= 0) & (ratios < _CLOSE)
             rows = probes[close]
             least = _LEAK_FACTOR * ((truth[inside[close]] != truth[rows]).sum() + 2)
             if least > len(rows):
                 continue
-            clusters = link_groups(known.tolist(), self._clusters(scales, _LOOSE, kinds).tolist())
-            outside = self.nearest_outside(rows, clusters, among)
+            outside = self.nearest_outside(rows, clusters(scales, _LOOSE), among)
             is_apart = np.median(gaps[close] / self._gaps(rows, outside)) < isolation
             if is_apart and (truth[outside] != truth[rows]).sum() >= least:
-                found = known = clusters
+                # Views that are very alike need less slack, which would only join subjects.
+                found = known = clusters(scales, np.clip(np.median(ratios) + _SLACK, *_LIMITS))
         return found
 
     def nearest_outside(self, rows: Ints, groups: Ints, among: Bools) -> Ints:

@@ -21,6 +21,7 @@ from tellapart.model.archive import load, to_bytes
 from tellapart.model.model import MODEL_NAME, Model, model_path
 from tellapart.report.page import Results
 from tellapart.report.text import describe_comparison
+from tellapart.search.familiar import Library
 from tellapart.search.ledger import Ledger
 from tellapart.search.options import Options
 from tellapart.search.probing import probe
@@ -57,8 +58,10 @@ def train_into(
     uses = test and count_use(output.folder, test.entries, test.measures.accuracy, ledger)
     summary = summarise_run(run, ledger, time.perf_counter() - started) | {"test_uses": uses}
     scores = [scored for scored in (run.estimate, test) if scored]
-    references = [run.training.entries[row] for row in run.references]
-    results = Results(title_of(data), run.model, summary, scores, references, run.pictures)
+    library = Library(
+        [run.training.entries[row] for row in run.familiar.rows], run.familiar.sketches
+    )
+    results = Results(title_of(data), run.model, summary, scores, library, run.pictures)
     output.write(
         state_files(run, model_file, data, dataset.pattern)
         | readable_files(results, _seconds_for_pictures(started, options.budget))
@@ -104,9 +107,9 @@ def run_evaluate(
         summary = summarise_test(model, scored, ledger, time.perf_counter() - started)
         results = Results(title_of(data), model, summary | {"test_uses": uses}, [scored])
         if output:
-            references = state.restored(state.rows())[1] if state and state.is_complete else []
+            library = state.restored(state.rows())[1] if state and state.is_complete else None
             probes = probe(model, scored, ledger.progress) if full else None
-            results = results._replace(references=references, probes=probes)
+            results = results._replace(library=library, probes=probes)
             output.write(readable_files(results, _seconds_for_pictures(started, None)))
     ledger.progress.note("")
     print_results(results, {"Report": folder / REPORT_NAME} if folder else {})

@@ -130,9 +130,9 @@ def _results(model: Model, state: State, data: Path | None, progress: Progress) 
         summary = json.loads((state.folder / SUMMARY_NAME).read_bytes())
     except ValueError as error:
         raise TellapartError(f"{state.folder / SUMMARY_NAME} is damaged ({error}).") from None
-    outcomes, references = state.restored(rows)
+    outcomes, library = state.restored(rows)
     scores = [Scored.of(model, one, state.notes["combine"]) if one else None for one in outcomes]
     summary |= summarise_scores("estimate", scores[0]) | summarise_scores("test", scores[1])
     summary["decision"] = summarise_decision(model)
     title = title_of(state.data)
-    return Results(title, model, summary, list(filter(None, scores)), references, state.pictures)
+    return Results(title, model, summary, list(filter(None, scores)), library, state.pictures)

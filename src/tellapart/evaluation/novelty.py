@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 FALSE_ALARMS = 0.05
 _PAIRS_AT_ONCE = 8_000_000
-_FEWEST = 4
+_FEWEST, _FOLDS, _OWN_GROUP = 4, 10, 3
 _TINY = 1e-12
 
 
@@ -52,17 +52,32 @@ class Novelty:
         *,
         k: int = 1,
         false_alarms: float = FALSE_ALARMS,
+        pooled: int = 1,
         judged: Bools | None = None,
     ) -> "Novelty":
-        """Keep the rows as references. Each of the ``judged`` is measured against other groups."""
-        references = unit_rows(features).astype(np.float16)
-        check_count("k", k, 1, len(references))
+        """Make the references, and measure each ``judged`` row against those of other groups.
+
+        Each reference is the mean of at least ``pooled`` similar rows. With more than one, the
+        result can be shipped without the features of any one image.
+        """
+        rows = unit_rows(features)
+        check_count("pooled", pooled)
+        check_count("k", k, 1, max(1, len(rows) // pooled))
         check_share("false_alarms", false_alarms)
-        numbers = group_numbers(groups, len(references))
-        rows = np.arange(len(references)) if judged is None else np.flatnonzero(judged)
-        novelty = cls(references, k, np.empty(0))
-        distances = novelty.nearest(references[rows], k, (numbers[rows], numbers))[0][:, -1]
-        novelty = replace(novelty, familiar=np.sort(distances[np.isfinite(distances)]))
+        numbers = group_numbers(groups, len(rows))
+        is_judged = np.ones(len(rows), bool) if judged is None else judged
+        if pooled == 1:
+            references = rows
+            found = nearest(rows[is_judged], rows, k, (numbers[is_judged], numbers))[0][:, -1]
+        else:
+            products = rows @ rows.T - _OWN_GROUP * (numbers[:, None] == numbers).astype(np.float32)
+            references = _means(rows, products, np.ones(len(rows), bool), pooled)
+            found = np.empty(0)
+            for held in (numbers % _FOLDS == fold for fold in range(_FOLDS)):
+                if (held & is_judged).any() and not held.all():
+                    others = _means(rows, products, ~held, pooled)
+                    found = np.append(found, nearest(rows[held & is_judged], others, k)[0][:, -1])
+        novelty = cls(references.astype(np.float16), k, np.sort(found[np.isfinite(found)]))
         return novelty.at_rate_if_possible(false_alarms)
 
     def at_rate_if_possible(self, false_alarms: float) -> "Novelty":
@@ -84,33 +99,12 @@ class Novelty:
 
     def distances(self, features: ArrayLike) -> Floats:
         """Return 1 − the cosine to each row's ``k``-th nearest reference."""
-        return self.nearest(features, self.k)[0][:, -1]
+        return nearest(unit_rows(features), self._unit, self.k)[0][:, -1]
 
     def flags(self, features: ArrayLike) -> Bools:
         if self.threshold is None:
             return self.at_rate(self.false_alarms).flags(features)
         return self.distances(features) > self.threshold
-
-    def nearest(
-        self, features: ArrayLike, count: int, groups: tuple[Ints, Ints] | None = None
-    ) -> tuple[Floats, Ints]:
-        """Return the distances and positions of each row's nearest references.
-
-        With the ``groups`` of the rows and of the references, a row's own is infinitely far.
-        """
-        rows = unit_rows(features)
-        cosines, places = np.empty((len(rows), count)), np.empty((len(rows), count), np.intp)
-        step = max(1, _PAIRS_AT_ONCE // len(self._unit))
-        for at in (slice(start, start + step) for start in range(0, len(rows), step)):
-            # BLAS would start threads for one row, which the backbone's threads need.
-            is_one = len(rows) == 1
-            products = (
-                np.einsum("nd,md->nm", rows, self._unit) if is_one else rows[at] @ self._unit.T
-            )
-            if groups is not None:
-                products[groups[0][at, None] == groups[1]] = -np.inf
-            cosines[at], places[at] = largest(products, count)
-        return 1 - cosines, places
 
     @cached_property
     def _unit(self) -> Floats:
@@ -131,6 +125,40 @@ class Novelty:
         cosines = op("MatMul", unit, self._unit.T)
         kth = op("ReduceMin", builder.largest(cosines, self.k), keepdims=0)
         return op("Less", kth, -2.0 if self.threshold is None else 1 - self.threshold)
+
+
+def nearest(
+    rows: Floats, references: Floats, count: int, groups: tuple[Ints, Ints] | None = None
+) -> tuple[Floats, Ints]:
+    """Return the distances and positions of each unit row's nearest unit references.
+
+    With the ``groups`` of the rows and of the references, a row's own is infinitely far.
+    """
+    cosines, places = np.empty((len(rows), count)), np.empty((len(rows), count), np.intp)
+    step = max(1, _PAIRS_AT_ONCE // len(references))
+    for at in (slice(start, start + step) for start in range(0, len(rows), step)):
+        # BLAS would start threads for one row, which the backbone's threads need.
+        is_one = len(rows) == 1
+        products = np.einsum("nd,md->nm", rows, references) if is_one else rows[at] @ references.T
+        if groups is not None:
+            products[groups[0][at, None] == groups[1]] = -np.inf
+        cosines[at], places[at] = largest(products, count)
+    return 1 - cosines, places
+
+
+def _means(rows: Floats, products: Floats, used: Bools, size: int) -> Floats:
+    """Part the used rows into sets of ``size`` near ones, and return those sets' directions."""
+    free, sums = used.copy(), []
+    # Rows that are far from the others choose first, or they would be left with each other.
+    for row in np.argsort(products @ used.astype(np.float32)):
+        if free[row]:
+            free[row] = False
+            others = np.flatnonzero(free)
+            if len(others) >= 2 * size - 1:
+                others = others[np.argpartition(-products[row, others], size - 1)[: size - 1]]
+            free[others] = False
+            sums.append(rows[row] + rows[others].sum(axis=0))
+    return unit_rows(sums)
 
 
 def unit_rows(features: ArrayLike) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 
 from tellapart.core.progress import SILENT
 from tellapart.evaluation.measures import Mistake
+from tellapart.evaluation.novelty import nearest, unit_rows
 from tellapart.model.model import Model
 from tellapart.report.pictures import LARGE, SMALL
+from tellapart.search.familiar import Library
 from tellapart.search.ledger import Entry
 from tellapart.search.probing import sketches_of
 from tellapart.search.scored import Scored
@@ -33,19 +35,20 @@ class Cell(NamedTuple):
     examples: list[tuple[Entry, float]]
 
 
-def worst_mistakes(model: Model, scored: Scored, references: Sequence[Entry]) -> list[Shown]:
+def worst_mistakes(model: Model, scored: Scored, library: Library | None) -> list[Shown]:
     """Return the most confident mistakes, with the nearest training images outside their group."""
-    mistakes, nearest = scored.measures.mistakes[:_MISTAKES], {}
-    if mistakes and references and model.novelty:
+    mistakes, alike = scored.measures.mistakes[:_MISTAKES], {}
+    if mistakes and library:
         sketches = sketches_of(model, scored, np.array([one.row for one in mistakes]), SILENT)
-        units = np.array([entry.unit for entry in references])
+        units, known = (
+            np.array([entry.unit for entry in library.entries]),
+            unit_rows(library.sketches),
+        )
         for row, sketch in sketches.items():
-            own = -1 if scored.measures.origin == "test" else scored.entries[row].unit
-            distances, places = model.novelty.nearest(
-                [sketch], _NEIGHBOURS, (np.array([own]), units)
-            )
-            nearest[row] = [references[place] for place in places[np.isfinite(distances)]]
-    return [Shown(one, scored.entries[one.row], nearest.get(one.row, [])) for one in mistakes]
+            own = np.array([-1 if scored.measures.origin == "test" else scored.entries[row].unit])
+            distances, places = nearest(unit_rows([sketch]), known, _NEIGHBOURS, (own, units))
+            alike[row] = [library.entries[place] for place in places[np.isfinite(distances)]]
+    return [Shown(one, scored.entries[one.row], alike.get(one.row, [])) for one in mistakes]
 
 
 def cells_of(scored: Scored) -> dict[tuple[str, str], Cell]:

@@ -15,7 +15,7 @@ from tellapart.data.names import counted
 from tellapart.model.model import Model
 from tellapart.report import advice, charts, gallery, pictures, text
 from tellapart.report.explorer import explorer_data
-from tellapart.search.ledger import Entry
+from tellapart.search.familiar import Library
 from tellapart.search.probing import Probes
 from tellapart.search.scored import Scored
 from tellapart.search.summary import Summary
@@ -25,16 +25,13 @@ _CLUSTERS_SHOWN, _IN_A_CLUSTER = 12, 4
 
 
 class Results(NamedTuple):
-    """What a report is made from. It shows each of ``scores`` at the top, and the last in detail.
-
-    ``references`` are the training images behind the model's own.
-    """
+    """What a report is made from. It shows the last of ``scores`` in detail."""
 
     name: str
     model: Model
     summary: Summary
     scores: Sequence[Scored]
-    references: Sequence[Entry] = ()
+    library: Library | None = None
     pictures: Mapping[str, Image.Image] = {}
     probes: Probes | None = None
 
@@ -61,8 +58,8 @@ def fill(template: str, **values: Any) -> bytes:
 
 def render(results: Results, seconds: float = math.inf) -> bytes:
     """Return the page. Reading the images that it shows may take that many ``seconds``."""
-    name, model, summary, scores, references, drawn, probes = results
-    mistakes = gallery.worst_mistakes(model, scores[-1], references) if scores else []
+    name, model, summary, scores, library, drawn, probes = results
+    mistakes = gallery.worst_mistakes(model, scores[-1], library) if scores else []
     cells = gallery.cells_of(scores[-1]) if scores else {}
     clusters = [
         (one, [scores[-1].entries[row] for row in one.rows[:_IN_A_CLUSTER]])

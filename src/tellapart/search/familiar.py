@@ -5,21 +5,31 @@ from typing import NamedTuple
 import numpy as np
 
 from tellapart.core.arrays import Array, Bools, Floats, Ints
-from tellapart.evaluation.novelty import Novelty
+from tellapart.evaluation.novelty import Novelty, unit_rows
 from tellapart.features.extractor import Views
 from tellapart.features.sketch import Sketch, span_to_sketch
 from tellapart.numerics.axes import spread_sample
+from tellapart.search.ledger import Entry
 from tellapart.search.scales import feature_scales
 
 _MOST_REFERENCES, _LEAST_REFERENCES, _MOST_VALUES = 3000, 300, 30_000_000
+_POOLED = 3
+
+
+class Library(NamedTuple):
+    """Training images with their sketches, in which to look up what another image resembles."""
+
+    entries: list[Entry]
+    sketches: Floats
 
 
 class Familiar(NamedTuple):
-    """``rows`` are the training images that the references stand for."""
+    """``rows`` are the training images behind it. Their own ``sketches`` stay out of the model."""
 
     sketch: Sketch
     novelty: Novelty
     rows: Ints
+    sketches: Floats
 
 
 def familiar_from(
@@ -42,8 +52,7 @@ def familiar_from(
     }
     # The features are not centred: measured from the middle, a far image could point any way.
     scales = feature_scales(part.var(axis=0), inside)
-    novelty = Novelty.fit(
-        Sketch.of(0, scales)(part), groups[rows], judged=None if judged is None else judged[rows]
-    )
+    sketches, is_judged = Sketch.of(0, scales)(part), None if judged is None else judged[rows]
+    novelty = Novelty.fit(sketches, groups[rows], pooled=_POOLED, judged=is_judged)
     sketch = Sketch.of(span.start, scales if scale is None else scales * scale[span])
-    return Familiar(sketch, novelty, rows)
+    return Familiar(sketch, novelty, rows, unit_rows(sketches).astype(np.float16))

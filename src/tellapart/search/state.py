@@ -20,6 +20,7 @@ from tellapart.data.dataset import Row
 from tellapart.data.layouts import read_dataset
 from tellapart.data.survey import Form
 from tellapart.evaluation.held_out import HeldOut
+from tellapart.search.familiar import Library
 from tellapart.search.leaks import Seen
 from tellapart.search.ledger import Entry
 from tellapart.search.scored import Outcomes
@@ -53,7 +54,8 @@ def state_files(run: Run, model_file: bytes, data: Path, pattern: str | None) ->
         "judged": plan.judged,
         "scores": run.blend.held_out.scores,
         "corrected": run.blend.corrected,
-        "references": run.references,
+        "library": run.familiar.rows,
+        "sketches": run.familiar.sketches,
         "thumbnails": _thumbnails(entries),
     } | {f"picture_{name}": np.asarray(picture) for name, picture in run.pictures.items()}
     for name, scored in zip(_SCORED, (run.estimate, run.test), strict=True):
@@ -125,8 +127,8 @@ class State:
         kinds = {name.removeprefix("picture_"): name for name in self.arrays if "picture_" in name}
         return {kind: Image.fromarray(self.arrays[name]) for kind, name in kinds.items()}
 
-    def restored(self, rows: dict[str, Row]) -> tuple[list[Outcomes | None], list[Entry]]:
-        """Return the estimate's and the test's outcomes, and the images of the model's references.
+    def restored(self, rows: dict[str, Row]) -> tuple[list[Outcomes | None], Library]:
+        """Return the estimate's and the test's outcomes, and the library.
 
         ``rows`` says where the images are now, by name.
         """
@@ -148,7 +150,7 @@ class State:
                 found[_SCORED.index(name)] = Outcomes(
                     entries, held_out, names, corrected, optimism, sketches, with_leaks
                 )
-            return found, [training[row] for row in arrays["references"]]
+            return found, Library([training[row] for row in arrays["library"]], arrays["sketches"])
 
     def files_for(self, model_file: bytes, tuning: Sequence[Entry]) -> dict[str, bytes]:
         """Return the state files for a changed model, which has now seen ``tuning`` too."""

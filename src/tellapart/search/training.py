@@ -9,7 +9,6 @@ import numpy as np
 from PIL.Image import Image
 
 from tellapart.audit.shortcuts import Shortcut
-from tellapart.core.arrays import Ints
 from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import TooFewError
 from tellapart.data.dataset import SPLITS, Dataset
@@ -21,6 +20,7 @@ from tellapart.evaluation.verdicts import check_way
 from tellapart.model.evidence import Evidence
 from tellapart.model.model import Model
 from tellapart.search.built import Built, retried
+from tellapart.search.familiar import Familiar
 from tellapart.search.heads import Blend
 from tellapart.search.labelled import FOLDS, Labelled, Labeller
 from tellapart.search.leaks import Seen, grouped, note_shortcuts, without_leaks
@@ -39,7 +39,7 @@ _CLASSES_SHOWN = 50
 class Run:
     """A model and how it came about. ``estimate`` is None if no image could be held out.
 
-    ``references`` are the training images by which the model tells unfamiliar ones. ``found``
+    ``found``
     counts the images that were grouped unasked, and ``ungrouped`` is the accuracy without that.
     ``curve`` and ``pictures`` are those of a network.
     """
@@ -52,7 +52,7 @@ class Run:
     estimate: Scored | None
     test: Scored | None
     flattering: float
-    references: Ints
+    familiar: Familiar
     found: dict[str, int]
     ungrouped: float | None
     shortcuts: list[Shortcut]
@@ -137,7 +137,7 @@ def train(
         estimate=estimate,
         test=Scored.of(model, outcomes, options.combine) if outcomes else None,
         flattering=flattering,
-        references=built.familiar.rows,
+        familiar=built.familiar,
         found=grouping.found,
         ungrouped=ungrouped,
         shortcuts=shortcuts,
@@ -149,7 +149,7 @@ def train(
 
 
 def _model(labelled: Labelled, built: Built, blend: Blend, ledger: Ledger) -> Model:
-    metric, (sketch, novelty, _) = labelled.metric, built.familiar
+    metric, (sketch, novelty, *_) = labelled.metric, built.familiar
     model = Model(
         tuple(labelled.classes),
         (built.member,),
