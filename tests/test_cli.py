@@ -149,7 +149,7 @@ def test_a_full_disk_leaves_the_earlier_run_whole(data, run, tmp_path):
 
     copy = shutil.copytree(run, tmp_path / "run")
     before = contents(copy)
-    room = 100_000
+    room = 30_000
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -24,7 +24,8 @@ _NEIGHBOURS, _LINKS = 20, 6
 _TIGHT, _CLOSE, _LOOSE = 0.25, 0.65, 0.75
 _SLACK, _LIMITS = 0.35, (0.67, 0.78)
 """Distances, as shares of the usual one."""
-_LEAK_FACTOR = 5
+_LEAK_FACTORS, _VERY_ALIKE = (5, 3), 0.38
+"""Less proof is needed where most images have a very close neighbour."""
 _ISOLATED = (0.55, 0.3)
 """On each scale, the distance to the nearest image as a share of that to the nearest outside."""
 _MOST_OF_A_CLASS, _LONGEST_RUN = 0.6, 500
@@ -64,7 +65,8 @@ class Views:
             ratios = gaps / self._between(scales, probes, inside)
             close = (inside >= 0) & (ratios < _CLOSE)
             rows = probes[close]
-            least = _LEAK_FACTOR * ((truth[inside[close]] != truth[rows]).sum() + 2)
+            factor = _LEAK_FACTORS[int(len(rows) > 0 and np.median(ratios) < _VERY_ALIKE)]
+            least = factor * ((truth[inside[close]] != truth[rows]).sum() + 2)
             if least > len(rows):
                 continue
             outside = self.nearest_outside(rows, clusters(scales, _LOOSE), among)

@@ -111,7 +111,8 @@ class Novelty:
         return unit_rows(self.references)
 
     def check(self, width: int) -> None:
-        check_floats("references", self.references.astype(np.float32), len(self.references), width)
+        references = self.references.astype(np.float32, casting="safe")
+        check_floats("references", references, len(references), width)
         check_count("k", self.k, 1, len(self.references))
         check_floats("familiar", self.familiar, len(self.familiar))
         check_number("false_alarms", self.false_alarms, 0, 1)
