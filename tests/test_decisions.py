@@ -194,6 +194,7 @@ def test_compare_tells_a_worse_model(run, copy, tmp_path):
     [
         ",ok,bad\nok,0,0.5\nbad,20,0",
         "\ufeffCosts in euros\r\n\r\ntruth; BAD ;Ok\r\n;;\r\nBad;;20\r\nok;0,5;\r\n",
+        "note,bad,truth,ok\nrare,0,bad,20\n,0.5,ok,0",
         "\tok\tbad\t\nok\t0\t.5\nbad\t2e1",
     ],
 )
@@ -208,7 +209,7 @@ def test_a_cost_table_as_people_save_it(tmp_path, text):
         ("", "no column for a, b"),
         ("0,1\n1,0", "no column for a, b"),
         (",a,b\na,0,1", "no row for the true class b"),
-        (",a,b,c\na,0,1,1\nb,1,0,1", "and no other"),
+        (",a,b,a\na,0,1,1\nb,1,0,1", "each answer once"),
         (",a,b\na,0,1\nc,1,0", "line 3: the model has no class 'c'"),
         (",a,b\na,0,1\na,0,1", "has a row already"),
         (",a,b\na,0,\nb,1,0", "line 2: the cost '' is not"),

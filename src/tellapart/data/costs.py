@@ -40,23 +40,28 @@ def read_costs(table: Path, classes: Sequence[str]) -> Floats:
             f"{table} has no column for {some(missing)}. It needs a header of the answers "
             f"({some(classes)}), and below it a row for each true class, with its name first."
         )
-    first = min(columns.values())
-    if not first or sum(map(bool, header[first:])) > len(classes):
+    others = [at for at, cell in enumerate(header) if place_of(cell) is None]
+    if not others or len(header) - len(others) > len(classes):
         raise TellapartError(
-            f"{table}, line {header_line}: after one cell for the true classes' names, the header "
-            f"must name each of the model's classes once, and no other: {some(classes)}."
+            f"{table}, line {header_line}: the header must name each answer once, and have one "
+            "more "
+            "column for the true classes."
         )
+    body = [
+        (line, cells + [""] * (len(header) - len(cells)))
+        for line, cells in lines(text, separator, table)
+        if line > header_line and cells != header
+    ]
+    names = max(others, key=lambda at: sum(place_of(cells[at]) is not None for _, cells in body))
     costs = np.full((len(classes),) * 2, np.nan)
-    for line, cells in lines(text, separator, table):
-        if line <= header_line or cells == header:
-            continue
-        where, cells = f"{table}, line {line}", cells + [""] * (len(header) - len(cells))
-        if (row := place_of(cells[first - 1])) is None:
-            raise TellapartError(f"{where}: the model has no class {cells[first - 1]!r}.")
+    for line, cells in body:
+        where = f"{table}, line {line}"
+        if (row := place_of(cells[names])) is None:
+            raise TellapartError(f"{where}: the model has no class {cells[names]!r}.")
         if not np.isnan(costs[row, row]):
             raise TellapartError(f"{where}: {classes[row]} has a row already.")
-        if any(cells[max(columns.values()) + 1 :]):
-            raise TellapartError(f"{where}: more cells than the header has classes.")
+        if any(cells[len(header) :]):
+            raise TellapartError(f"{where}: more cells than the header has columns.")
         for column, at in columns.items():
             costs[row, column] = _cost(cells[at] or "0" * (row == column), separator, where)
     if missing := [name for name in classes if np.isnan(costs[places[name], 0])]:

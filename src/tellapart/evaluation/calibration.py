@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tellapart.core.graph_builder import GraphBuilder
 
 # The lower bound on a keeps the scores' order deciding the label, however poor they are.
-_BOUNDS = ((0.1, 100.0), (-1.0, 1.0))
+_LEAST_SHARP, _SHARPEST = 0.1, 100.0
 _UNMEASURED = (3.0, 0.0)
 
 
@@ -50,7 +50,10 @@ class Calibration:
             gradient = np.array([(slope * scores).sum(), (slope * log_priors).sum()])
             return -(targets * log_p).sum() / count, gradient / count
 
-        a, b = minimize(loss, _UNMEASURED, jac=True, bounds=_BOUNDS).x if count else _UNMEASURED
+        # With many classes and few images, an image's scores all lie close together.
+        spread = np.clip(np.ptp(scores, axis=1).mean() if count else 1, 0.01, 1)
+        bounds = (_LEAST_SHARP, _SHARPEST / spread), (-1, 1)
+        a, b = minimize(loss, _UNMEASURED, jac=True, bounds=bounds).x if count else _UNMEASURED
         return cls(float(a), b * log_priors, priors)
 
     def for_priors(self, priors: Floats) -> "Calibration":

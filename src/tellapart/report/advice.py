@@ -7,6 +7,7 @@ from tellapart.data.names import counted, some
 from tellapart.report.text import percent
 from tellapart.search.summary import Summary
 
+_FEW = 20
 _SHOWS, _MATTERS = 0.005, 0.02
 _WIDE, _WORTH_MORE_IMAGES, _MANY_UNFAMILIAR = 0.1, 0.005, 0.2
 
@@ -68,6 +69,8 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
                 "method.",
                 "",
             )
+    elif _has_few_images(summary) and details["accuracy"]["value"] < 1 - _MATTERS:
+        yield "The classes have few images each, so more will probably help.", ""
     weak = [row for row in details["classes"] if _lags(row, details)]
     if weak := sorted(weak, key=lambda row: row["recall"]["value"]):
         names = some((f"{row['name']} ({percent(row['recall']['value'])})" for row in weak), 3)
@@ -91,6 +94,11 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
             "Use it, and review the images that it flags as unfamiliar.",
             "tellapart predict RUN IMAGES",
         )
+
+
+def _has_few_images(summary: Summary) -> bool:
+    counts = summary.get("counts", {})
+    return bool(sum(counts.values()) < _FEW * len(counts))
 
 
 def _is_guessing(details: dict[str, Any]) -> bool:

@@ -13,7 +13,7 @@ from tellapart.search.labelled import Labelled
 from tellapart.search.ledger import given_groups_of
 
 _SECONDS_TO_SPARE, _SHARE_TO_SPARE, _SECONDS_TO_END = 2.0, 0.15, 3.0
-_WORTH_COMPARING = 0.02
+_WORTH_COMPARING = 0.1
 
 
 class Built(NamedTuple):
