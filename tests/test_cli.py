@@ -66,6 +66,7 @@ def test_the_summary_has_the_promised_keys(run):
 def test_the_report_with_too_few_images_or_many_classes(tmp_path, count, classes, text):
     np.savez(tmp_path / "a.npz", images=DIGITS.images[:count], labels=np.arange(count) % classes)
     tellapart("train", tmp_path / "a.npz", "-o", tmp_path / "run", *QUICK)
+    tellapart("decide", tmp_path / "run", "--abstain-below", 0.5)
     assert text in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
 
@@ -120,6 +121,19 @@ def test_evaluate_remembers_the_groups_of_training(tmp_path):
     tellapart("train", tmp_path / "old", "-o", tmp_path / "run", *QUICK, "--groups", r"(p\d)")
     tellapart("evaluate", tmp_path / "run", tmp_path / "new", "-o", tmp_path / "scores")
     assert summary(tmp_path / "scores")["test_details"]["images"] == 4
+
+
+def test_the_state_of_an_earlier_release_still_rules_out_training_images(data, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    state = json.loads((copy / "state/images.json").read_bytes())
+    keys = "path", "label", "split", "group", "fingerprint"
+    training = [{key: image[key] for key in keys} for image in state["training"]]
+    earlier = {"format": 1, "model": state["model"], "pattern": None, "training": training}
+    (copy / "state/images.json").write_text(json.dumps(earlier))
+    tellapart("decide", copy, "--abstain-below", 0.5)
+    assert "93.8%" in tellapart("evaluate", copy, data, "-o", tmp_path / "scores").stdout
+    assert "trained on all" in tellapart("evaluate", copy, data / "train", expect=2).stderr
+    assert "Train again" in tellapart("report", copy, expect=2).stderr
 
 
 def test_a_run_is_not_overwritten_unasked(data, run, tmp_path):

@@ -162,6 +162,7 @@ def test_images_that_set_a_threshold_are_no_longer_a_test(run, copy):
     tellapart("decide", copy, "--false-alarms", 0.1, "--on", test)
     assert 0 < np.mean(load(copy).predict(sorted(test.glob("good/*"))) == "bad") <= 0.1
     assert "trained on all" in tellapart("evaluate", copy, test, expect=2).stderr
+    assert summary(copy)["test"] is None
 
 
 @pytest.mark.parametrize(

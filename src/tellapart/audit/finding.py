@@ -58,7 +58,8 @@ def _records(
     if not len(images) or names.shape != (len(images),):
         raise TellapartError(f"There are {len(images)} images and {names.size} labels.")
     numbers = group_numbers(groups, len(images))
-    is_named = np.bincount(numbers)[numbers] > 1
+    named = [None] * len(images) if groups is None else np.asarray(groups).tolist()
+    is_named = [key is not None and key == key for key in named]  # NaN is not equal to itself.
     records = []
     for row, facts in enumerate(survey(images, ANY_BANDS, SILENT)):
         if isinstance(facts, ImageError):

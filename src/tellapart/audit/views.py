@@ -2,8 +2,8 @@
 
 No one distance parts those from mere lookalikes, so there are two rules. A pair that stands far
 apart from all its other neighbours is always related. Looser clusters count only where they
-demonstrably leak: where an image's nearest neighbour all but always has its label, and the nearest
-outside its cluster does not. They must also stand somewhat apart, which the styles within a class
+demonstrably leak: where an image's nearest neighbour has its label far more often than the nearest
+outside its cluster. They must also stand somewhat apart, which the styles within a class
 do not.
 
 Clusters are formed without labels. Holding out only the neighbours of an image's own class would
@@ -134,10 +134,8 @@ class Views:
             if a == b or size + other > max(room[a], room[b]):
                 continue
             distance = 1 - float(sums[a].dot(sums[b])) / (size * other)
-            if (
-                ratio + distance / (scale_sums[a] * scale_sums[b] / (size * other)) ** 0.5
-                < 2 * limit
-            ):
+            usual = (scale_sums[a] * scale_sums[b] / (size * other)) ** 0.5
+            if ratio + distance / usual < 2 * limit:
                 a, b = (a, b) if size >= other else (b, a)
                 for row in members[b]:
                     clusters[row] = a

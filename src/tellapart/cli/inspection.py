@@ -4,8 +4,10 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from tellapart.cli.output import REPORT_NAME, SUMMARY_NAME, check_is_no_run, claim_output, title_of
+from tellapart.core.errors import TellapartError
 from tellapart.core.files import json_bytes
 from tellapart.core.progress import printable
+from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.layouts import read_dataset
 from tellapart.report.findings import (
     describe_findings,
@@ -27,6 +29,8 @@ def run_inspect(
     overwrite: bool,
 ) -> None:
     check_is_no_run(folder)
+    if quick and (options.backbone != DEFAULT_BACKBONE or options.size):
+        raise TellapartError("--quick trains nothing, so it takes no --backbone or --size.")
     with claim_output(folder, data, overwrite=overwrite) if folder else nullcontext() as output:
         inspection = inspect(
             read_dataset(data, groups=groups),

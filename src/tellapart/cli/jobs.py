@@ -25,7 +25,7 @@ from tellapart.search.familiar import Library
 from tellapart.search.ledger import Ledger
 from tellapart.search.options import Options
 from tellapart.search.probing import probe
-from tellapart.search.scored import Scored, aimed
+from tellapart.search.scored import Scored, aimed, check_combine
 from tellapart.search.scoring import score_new
 from tellapart.search.state import State, state_files
 from tellapart.search.summary import summarise_run, summarise_test
@@ -153,6 +153,7 @@ def _scored(
     outcomes = score_new(
         model, dataset.split("test") or dataset, seen, ledger, find=options.find_groups
     )
+    check_combine(options.combine, model.metric.positive, outcomes.entries)
     scored, uses = Scored.of(model, outcomes, options.combine), None
     if model.metric.ranks and not scored.measures.metric.ranks:
         ledger.note(f"These images lack the classes for {model.metric.name}, so accuracy is given.")

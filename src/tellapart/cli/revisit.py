@@ -67,35 +67,36 @@ def run_decide(
     state, tuning = State.beside(file), list[Entry]()
     settings["priors"] = settings["priors"] and _priors(settings["priors"])
     if priors_from:
-        files = image_files([str(priors_from)])
-        settings["priors"] = model.estimate_priors(
-            ledger.progress.track(files, len(files), "Reading images")
-        )
+        images = image_files([str(priors_from)])
+        tracked = ledger.progress.track(images, len(images), "Reading images")
+        settings["priors"] = model.estimate_priors(tracked)
     if on:
         model, tuning = _with_evidence(model, state, on, ledger)
     model = model.decide(**settings | {"reset": bool(settings["reset"])})
-    written = {output or file: to_bytes(model)}
-    if output or state is None:
-        write_atomically(written)
-        print(printable("\n".join([*rules(model), f"Model:  {output or file}"])))
-        return
-    changed, results = state.files_for(written[file], tuning), None
-    if state.is_complete:
-        results = _results(model, state, None, ledger.progress)
-        if tests := [one for one in results.scores if one.measures.origin == "test"]:
-            uses = count_use(state.folder, tests[0].entries, tests[0].measures.accuracy, ledger)
-            results.summary["test_uses"] = uses
-            record_use(state.folder, tests[0].entries, ledger)
-        changed |= readable_files(results, _SECONDS_FOR_PICTURES)
-    write_atomically({state.folder / name: content for name, content in changed.items()} | written)
+    model_file = to_bytes(model)
+    files, results = {output or file: model_file}, None
+    if state and not output:
+        state = state.changed(model_file, tuning)
+        results = _rescored(model, state, ledger) if state.is_complete else None
+        beside = state.files() | (readable_files(results, _SECONDS_FOR_PICTURES) if results else {})
+        files = {state.folder / name: content for name, content in beside.items()} | files
+    write_atomically(files)
     if results:
         # The test's figures stay off the terminal, where settings are tried one after another.
-        results = results._replace(
-            scores=[one for one in results.scores if one.measures.origin != "test"]
-        )
-        print_results(results, {"Model": file, "Report": state.folder / REPORT_NAME})
+        shown = [one for one in results.scores if one.measures.origin != "test"]
+        written = {"Model": file, "Report": file.with_name(REPORT_NAME)}
+        print_results(results._replace(scores=shown), written)
     else:
-        print(printable("\n".join([*rules(model), f"Model:  {file}"])))
+        print(printable("\n".join([*rules(model), f"Model:  {output or file}"])))
+
+
+def _rescored(model: Model, state: State, ledger: Ledger) -> Results:
+    results = _results(model, state, None, ledger.progress)
+    for test in (one for one in results.scores if one.measures.origin == "test"):
+        uses = count_use(state.folder, test.entries, test.measures.accuracy, ledger)
+        results.summary["test_uses"] = uses
+        record_use(state.folder, test.entries, ledger)
+    return results
 
 
 def _with_evidence(
@@ -113,11 +114,10 @@ def _priors(text: str) -> dict[str, float]:
     """Read ``a=0.9,b=0.1`` or ``b=10%``. A name may itself hold a comma or an equals sign."""
     pair = r"\s*(.+?)\s*=\s*(\d*\.?\d+(?:[eE]-?\d+)?)\s*(%?)\s*(?:[,;]|$)"
     matches = list(re.finditer(pair, text))
-    if "".join(match[0] for match in matches) != text or len({m[1] for m in matches}) < len(
-        matches
-    ):
+    priors = {match[1]: float(match[2]) / (100 if match[3] else 1) for match in matches}
+    if "".join(match[0] for match in matches) != text or len(priors) < len(matches):
         raise TellapartError(f"--priors takes shares such as ok=0.99,bad=0.01, not {text!r}.")
-    return {match[1]: float(match[2]) / (100 if match[3] else 1) for match in matches}
+    return priors
 
 
 def _results(model: Model, state: State, data: Path | None, progress: Progress) -> Results:

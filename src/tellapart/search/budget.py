@@ -76,4 +76,4 @@ def reading_seconds(extractor: Extractor, entries: Sequence[Entry], cache: Featu
 def _fitting_seconds(count: int) -> float:
     """Return roughly what the heads and the report take on two cores; more cores do better."""
     dual = min(count, MOST_FOR_DUAL) / 1000
-    return 1 + 0.8 * dual**2 + 0.2 * dual**3 + (6 + count / 700) * (count > MOST_FOR_DUAL)
+    return 1.5 + 0.8 * dual**2 + 0.2 * dual**3 + (6 + count / 700) * (count > MOST_FOR_DUAL)

@@ -1,11 +1,13 @@
 """Held-out images, and every figure that a model's decisions give on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tellapart.core.arrays import Floats, Ints
+from tellapart.core.errors import TellapartError
 from tellapart.data.names import natural_key
 from tellapart.evaluation.decision import Decision
 from tellapart.evaluation.folds import link_groups
@@ -14,7 +16,7 @@ from tellapart.evaluation.intervals import Rate, rate
 from tellapart.evaluation.measures import Measures, inflation_of, measure
 from tellapart.evaluation.metric import Metric
 from tellapart.evaluation.policy import class_number
-from tellapart.evaluation.verdicts import group_probabilities, group_truth
+from tellapart.evaluation.verdicts import check_way, group_probabilities, group_truth
 from tellapart.model.model import Model
 from tellapart.search.ledger import Entry
 
@@ -102,6 +104,12 @@ class Scored:
     @property
     def entries(self) -> list[Entry]:
         return self.outcomes.entries
+
+
+def check_combine(way: str, positive: int | None, entries: Sequence[Entry]) -> None:
+    check_way(way, positive)
+    if way != "mean" and not any(entry.group for entry in entries):
+        raise TellapartError("--combine needs named groups: a group column, or --groups.")
 
 
 def aimed(model: Model, metric: str | None = None, positive: object = None) -> Model:

@@ -66,7 +66,7 @@ def state_files(run: Run, model_file: bytes, data: Path, pattern: str | None) ->
         test = run.test.outcomes
         arrays |= {"test_scores": test.held_out.scores, "test_groups": test.held_out.groups}
         arrays["test_sketches"] = test.sketches
-    return _files(notes, arrays)
+    return State(Path(), notes, arrays).files()
 
 
 @dataclass(frozen=True)
@@ -150,18 +150,26 @@ class State:
                 found[_SCORED.index(name)] = Outcomes(
                     entries, held_out, names, corrected, optimism, sketches, with_leaks
                 )
+            if test := found[1]:
+                used = {image["fingerprint"] for image in self.notes["tuning"]}
+                new = np.flatnonzero([entry.fingerprint not in used for entry in test.entries])
+                found[1] = test.part(new) if len(new) else None
             return found, Library([training[row] for row in arrays["library"]], arrays["sketches"])
 
-    def files_for(self, model_file: bytes, tuning: Sequence[Entry]) -> dict[str, bytes]:
-        """Return the state files for a changed model, which has now seen ``tuning`` too."""
-        notes = self.notes | {"model": _digest(model_file)}
-        if not tuning:
-            return {_IMAGES: json_bytes(notes, indent=None)}
-        notes["tuning"] = [*notes.get("tuning", []), *map(_record, tuning)]
-        if not self.is_complete:
-            return {_IMAGES: json_bytes(notes, indent=None)}
-        thumbnails = np.vstack([self.arrays["thumbnails"], _thumbnails(tuning)])
-        return _files(notes, self.arrays | {"thumbnails": thumbnails})
+    def changed(self, model_file: bytes, tuning: Sequence[Entry]) -> "State":
+        """Return the state for a changed model, which has now seen ``tuning`` too."""
+        records = [*self.notes.get("tuning", []), *map(_record, tuning)]
+        notes, arrays = self.notes | {"model": _digest(model_file), "tuning": records}, self.arrays
+        if tuning and self.is_complete:
+            arrays = arrays | {"thumbnails": np.vstack([arrays["thumbnails"], _thumbnails(tuning)])}
+        return State(self.folder, notes, arrays)
+
+    def files(self) -> dict[str, bytes]:
+        files = {_IMAGES: json_bytes(self.notes, indent=None)}
+        if self.is_complete:
+            np.savez(buffer := io.BytesIO(), **self.arrays)  # type: ignore[arg-type]
+            files[_ARRAYS] = buffer.getvalue()
+        return files
 
     def _entries(self, kind: str, rows: dict[str, Row]) -> list[Entry]:
         first, entries = len(self.notes["training"]) * (kind == "tuning"), []
@@ -188,11 +196,6 @@ def _blaming(folder: Path) -> Iterator[None]:
             f"{folder / 'state'} is damaged ({error}). Train again, or delete it to score without "
             "ruling out training images."
         ) from None
-
-
-def _files(notes: dict[str, Any], arrays: dict[str, Any]) -> dict[str, bytes]:
-    np.savez(buffer := io.BytesIO(), **arrays)
-    return {_ARRAYS: buffer.getvalue(), _IMAGES: json_bytes(notes, indent=None)}
 
 
 def _thumbnails(entries: Sequence[Entry]) -> Array:

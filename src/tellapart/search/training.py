@@ -16,7 +16,6 @@ from tellapart.data.names import counted, natural_key, some
 from tellapart.evaluation.folds import LEAST_VALIDATION
 from tellapart.evaluation.growth import Growth
 from tellapart.evaluation.policy import Policy
-from tellapart.evaluation.verdicts import check_way
 from tellapart.model.evidence import Evidence
 from tellapart.model.model import Model
 from tellapart.search.built import Built, retried
@@ -28,7 +27,7 @@ from tellapart.search.ledger import Entry, Ledger
 from tellapart.search.menu import WITHOUT_WEIGHTS
 from tellapart.search.method import Method
 from tellapart.search.options import Options
-from tellapart.search.scored import Outcomes, Scored
+from tellapart.search.scored import Outcomes, Scored, check_combine
 from tellapart.search.scoring import flattering_from, read_outcomes, without_flattery
 from tellapart.search.workbench import Workbench
 
@@ -39,9 +38,8 @@ _CLASSES_SHOWN = 50
 class Run:
     """A model and how it came about. ``estimate`` is None if no image could be held out.
 
-    ``found``
-    counts the images that were grouped unasked, and ``ungrouped`` is the accuracy without that.
-    ``curve`` and ``pictures`` are those of a network.
+    ``found`` counts the images that were grouped unasked, and ``ungrouped`` is the accuracy without
+    that. ``curve`` and ``pictures`` are those of a network.
     """
 
     model: Model
@@ -88,7 +86,7 @@ def train(
         training = [entry for entry in entries if entry.row.split != "test"]
         _say_what_was_found(entries, training, ledger)
         classes, _, metric = Labeller(ledger, order, None, options).aim(training)
-        check_way(options.combine, metric.positive)
+        check_combine(options.combine, metric.positive, entries)
         if metric.positive is not None:  # A sample of the images might have another rarer class.
             options = replace(options, positive=classes[metric.positive])
         training, grouping = grouped(training, ledger, find=options.find_groups)
@@ -111,10 +109,8 @@ def train(
                 methods, training, testing
             )
         else:
-            (labelled, built, blend), winner = (
-                bench.fit_default(training, testing, cache, label),
-                None,
-            )
+            labelled, built, blend = bench.fit_default(training, testing, cache, label)
+            winner = None
         is_pretrained = winner is None or winner.method.names("backbone", "tokens", "finetune")
         backbone = bench.weights.name if bench.weights and is_pretrained else None
         model = _model(labelled, built, blend, ledger)
