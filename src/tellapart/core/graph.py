@@ -8,6 +8,8 @@ from typing import Any
 
 from tellapart.core.arrays import Array
 
+_LARGE = 5_000_000
+
 
 class Graph:
     """A serialised ONNX graph with one input.
@@ -26,6 +28,11 @@ class Graph:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.serialised).hexdigest()
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is of a backbone's size, and so takes milliseconds for an image."""
+        return len(self.serialised) > _LARGE
 
     @property
     def session(self) -> Any:

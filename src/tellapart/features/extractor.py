@@ -80,6 +80,10 @@ class Extractor:
     def width(self) -> int:
         return max(view.stop for view in self.views.values())
 
+    @property
+    def is_slow(self) -> bool:
+        return any(graph.is_large for graph in self.graphs)
+
     def key(self, fingerprint: str) -> str:
         """Return the cache key of the image with that fingerprint."""
         precision = "bf16" if self.runner else "graph"
@@ -123,7 +127,7 @@ class Extractor:
             return vector
 
         if self.runner is None:
-            each = parallel_map if self.graphs else map_quick
+            each = parallel_map if self.is_slow else map_quick
             return each(lambda image: finish(start(image)), images)
         ahead = 4 * self.runner.batch_size
         started = parallel_map(start, images, ahead=ahead)

@@ -221,7 +221,7 @@ class Model:
         ]
         # A backbone's answers should appear as each is done; all else is far faster in batches.
         is_linear = all(isinstance(member.head, LinearHead) for member in self.members)
-        is_slow = any(member.extractor.graphs for member in self.members)
+        is_slow = any(member.extractor.is_slow for member in self.members)
         size = 1 if is_linear and is_slow else 32 if is_linear or is_slow else _SCORED_AT_ONCE
         for batch in batched(zip(*streams, strict=True), size):
             errors = [next((v for v in own if isinstance(v, ImageError)), None) for own in batch]

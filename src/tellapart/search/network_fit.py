@@ -38,8 +38,8 @@ _LEAST_SECONDS, _SECONDS_TO_REPORT, _SECONDS_PER_IMAGE = 1.0, 2.0, 2e-4
 _SPARE = 0.02
 """Of the time, for what no estimate covers."""
 _READ_BEFORE_JUDGING = 1.0
-_REFERENCES, _LARGE_GRAPH = (1000, 200), 10_000_000
-"""Images to tell unfamiliar ones by: for a graph of up to that many bytes, and for a slower one."""
+_REFERENCES = (1000, 200)
+"""Images to tell unfamiliar ones by: for a small graph, and for a large one."""
 
 
 class NetworkFit:
@@ -155,7 +155,7 @@ class NetworkFit:
         exported = time.perf_counter()
         graph(image)
         each_image = (time.perf_counter() - exported) / thread_count()
-        self._references = _REFERENCES[len(graph.serialised) > _LARGE_GRAPH]
+        self._references = _REFERENCES[graph.is_large]
         remembering = each_image * min(training, self._references)
         each_image += self._seconds_to_read
         bookkeeping = _SECONDS_PER_IMAGE * (testing + training / 8)
