@@ -279,6 +279,7 @@ def test_a_groups_verdict_by_hand():
         (lambda: ev.Roc.of([1, 1], [0.1, 0.2]), "only one class"),
         (lambda: ev.assess(["a", "a"], [0.1, 0.2]), "only one class"),
         (lambda: ev.assess(["a", "b"], np.ones((2, 3)) / 3), "class is absent"),
+        (lambda: ev.assess([0, 0], [0.1, 0.2], classes=[0, 1], metric="auc"), "and of another"),
         (lambda: ev.assess(["a", "b"], [[2, 3], [1, 1]]), "sum to 1"),
         (lambda: ev.assess(["a", "b"], [0.1, 0.2], positive="c"), "no class c"),
         (lambda: ev.assess(["a", "b"], [0.1, 0.2], metric="recall@5"), "recall@0.05"),

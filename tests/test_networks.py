@@ -81,7 +81,7 @@ def test_a_network_is_a_method(method, device, tmp_path):
     assert (opened.predict(IMAGES[900:1200]) == LABELS[900:1200]).mean() > 0.8
     assert model.summary_["estimate_details"]["origin"] == "held-out"
     assert model.summary_["estimate_details"]["images"] == pytest.approx(180, abs=3)
-    probabilities, _ = onnx_form(opened)(np.dstack([IMAGES[950]] * 3))
+    probabilities, *_ = onnx_form(opened)(np.dstack([IMAGES[950]] * 3))
     assert_allclose(probabilities, model.predict_proba(IMAGES[950:951])[0], atol=0.01)
 
 

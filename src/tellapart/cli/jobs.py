@@ -92,10 +92,8 @@ def run_evaluate(
     overwrite: bool,
     started: float,
 ) -> None:
-    model, ledger = (
-        aimed(load(path), options.metric, options.positive),
-        Ledger(Progress(shown=True)),
-    )
+    model = aimed(load(path), options.metric, options.positive)
+    ledger = Ledger(Progress(shown=True))
     check_way(options.combine, model.metric.positive)
     check_is_no_run(folder)
     if full and not folder:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tellapart.core.errors import TellapartError
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.evaluation.held_out import HeldOut, class_shares, numbered
@@ -45,7 +46,10 @@ def assess(
     aim = Metric.of(metric).aimed(shares, class_number(positive, names[:count])).settled(shares)
     origin: Any = "out-of-fold" if out_of_fold else "test"
     held_out = HeldOut(origin, table, truth, group_numbers(groups, len(truth)))
-    return measure(held_out, table, decision or Decision(np.ones(count)), names, aim)
+    measures = measure(held_out, table, decision or Decision(np.ones(count)), names, aim)
+    if measures.metric != aim:
+        raise TellapartError(f"{aim.name} needs images of the positive class and of another.")
+    return measures
 
 
 def calibrate(

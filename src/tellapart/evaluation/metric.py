@@ -125,7 +125,8 @@ class Metric:
             np.clip(_VALUES_TO_RESAMPLE // (len(classes) * (len(truth) + 500)), 40, 2000)
         )
         middle, low, high = cluster_bootstrap(measure, groups, resamples)
-        # A bootstrap sees no risk where nothing went wrong, so one imagined failure is allowed for.
+        # A bootstrap sees no risk where nothing went wrong, so Wilson's margin for no failures
+        # is a floor. It fades as the value leaves the end of its range.
         own = np.isin(truth, classes)
         fewest = min(len(np.unique(groups[side])) for side in (own, ~own) if side.any())
         least = 1 - wilson(1, fewest).low
