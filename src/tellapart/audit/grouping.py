@@ -16,12 +16,11 @@ _LEAST_FOR_VIEWS = 4
 
 
 class Grouping(NamedTuple):
-    """``given`` joins named groups and exact copies; ``groups`` also all that was found.
+    """``groups`` joins named groups, exact copies and all that was found.
 
     ``found`` says how many images each kind of evidence joined to another.
     """
 
-    given: Ints
     groups: Ints
     found: dict[str, int]
 
@@ -40,11 +39,11 @@ def group(roll: Roll, splits: Ints | None = None) -> Grouping:
 
     Named groups are never joined by what is found, since a few lookalikes would chain them all.
     """
-    groups = given = given_groups(roll.subjects)
+    groups = given_groups(roll.subjects)
     is_named = np.array([subject.group is not None for subject in roll.subjects])
     found: dict[str, int] = {}
     if is_named.all():
-        return Grouping(given, groups, found)
+        return Grouping(groups, found)
 
     def take(source: str, merged: Ints) -> Ints:
         if grown := int((np.bincount(merged)[merged] > np.bincount(groups)[groups]).sum()):
@@ -69,7 +68,7 @@ def group(roll: Roll, splits: Ints | None = None) -> Grouping:
             # Without that proof, a validation split keeps its most typical images.
             clusters = views.tight(np.where(is_named, -1, 0 if splits is None else splits))
         groups = take("related views", link_groups(groups.tolist(), clusters.tolist()))
-    return Grouping(given, groups, found)
+    return Grouping(groups, found)
 
 
 class Leaks(NamedTuple):

@@ -89,7 +89,7 @@ class Conversion:
         pixels = read_bands(content, self.bands, least_side=least_side)
         if pixels.dtype != np.uint8:
             pixels = to_8_bit(pixels, self.value_range or assumed_range(pixels))
-        return _as_picture(pixels)
+        return as_picture(pixels)
 
 
 def check_bands(bands: Bands | None, *, any_count: bool = False) -> None:
@@ -118,7 +118,7 @@ def read_bands(content: Content, bands: Bands | None, *, least_side: int = 0) ->
     return pixels[:, :, [band - 1 for band in bands]]
 
 
-def _as_picture(pixels: Pixels) -> Image.Image:
+def as_picture(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
 
 
@@ -137,4 +137,4 @@ def read_image(path: str | os.PathLike[str], *, bands: Bands | None = None) -> I
     pixels = read_bands(Content.of(path, os.fspath(path)), bands)
     if pixels.dtype != np.uint8:
         pixels = to_8_bit(pixels, own_range(pixels))
-    return _as_picture(pixels).convert("RGB")
+    return as_picture(pixels).convert("RGB")

@@ -44,8 +44,7 @@ def read_costs(table: Path, classes: Sequence[str]) -> Floats:
     if not others or len(header) - len(others) > len(classes):
         raise TellapartError(
             f"{table}, line {header_line}: the header must name each answer once, and have one "
-            "more "
-            "column for the true classes."
+            "more column for the true classes."
         )
     body = [
         (line, cells + [""] * (len(header) - len(cells)))

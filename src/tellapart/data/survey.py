@@ -13,7 +13,7 @@ from tellapart.core.errors import ImageError
 from tellapart.core.progress import Progress
 from tellapart.core.threads import map_quick
 from tellapart.data import conversion, decode
-from tellapart.data.conversion import Bands, read_bands
+from tellapart.data.conversion import Bands, as_picture, read_bands
 from tellapart.data.depth import Range, measured, own_range, to_8_bit
 from tellapart.data.formats import HEAD_BYTES, sniff
 from tellapart.data.images import Images
@@ -97,8 +97,7 @@ def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
         )
     if pixels.dtype != np.uint8:
         kind, pixels = f"deep {kind}", to_8_bit(pixels, value_range or own_range(pixels))
-    picture = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
-    small = picture.resize(THUMBNAIL[:2], Image.Resampling.BICUBIC, box, reducing_gap=4)
+    small = as_picture(pixels).resize(THUMBNAIL[:2], Image.Resampling.BICUBIC, box, reducing_gap=4)
     thumbnail = small.convert("RGB").tobytes()
     is_grey = thumbnail[::3] == thumbnail[1::3] == thumbnail[2::3]
     return Facts(

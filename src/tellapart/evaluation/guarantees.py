@@ -5,6 +5,8 @@ promise holds for every image of a new group at once.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +55,15 @@ def conformal_threshold(
     if rank > len(ordered):
         raise TooFewError(math.ceil(round(coverage / (1 - coverage), 9)), len(ordered))
     return float(ordered[rank - 1])
+
+
+@contextmanager
+def needing(promise: str, which: str) -> Iterator[None]:
+    """Have a `TooFewError` say what was to be promised, and of which images."""
+    try:
+        yield
+    except TooFewError as error:
+        raise TooFewError(error.needed, error.given, promise, which) from None
 
 
 def _independent(scores: ArrayLike, groups: ArrayLike | None) -> Floats:

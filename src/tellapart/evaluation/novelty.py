@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from tellapart.core.arrays import Array, Bools, Floats, Ints
 from tellapart.core.checks import check_count, check_floats, check_number, check_share
-from tellapart.core.errors import TellapartError, TooFewError
-from tellapart.evaluation.guarantees import conformal_threshold
+from tellapart.core.errors import TellapartError
+from tellapart.evaluation.guarantees import conformal_threshold, needing
 from tellapart.evaluation.intervals import group_numbers
 from tellapart.numerics.close_pairs import largest
 
@@ -89,11 +89,8 @@ class Novelty:
     def at_rate(self, false_alarms: float) -> "Novelty":
         """Return it with the threshold that flags that share of familiar images."""
         check_number("The share of familiar images to flag", false_alarms, 1e-9, 0.5)
-        try:
+        with needing(f"that only {100 * false_alarms:g}% of familiar images are flagged", "in all"):
             threshold = conformal_threshold(self.familiar, 1 - false_alarms)
-        except TooFewError as error:
-            promise = f"that only {100 * false_alarms:g}% of familiar images are flagged"
-            raise TooFewError(error.needed, error.given, promise, "in all") from None
         # Rounding alone must not make a training image unfamiliar.
         return replace(self, false_alarms=false_alarms, threshold=threshold + 1e-5)
 

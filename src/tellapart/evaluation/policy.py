@@ -1,8 +1,7 @@
 """What the user asks of the decisions, and the rule that meets it on held-out images."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ import numpy as np
 
 from tellapart.core.arrays import Floats, Ints
 from tellapart.core.checks import check_count, check_flag, check_floats, check_share
-from tellapart.core.errors import TellapartError, TooFewError
+from tellapart.core.errors import TellapartError
 from tellapart.data.costs import read_costs
 from tellapart.data.names import composed, match_class, some
 from tellapart.evaluation.decision import Decision
-from tellapart.evaluation.guarantees import conformal_threshold, neyman_pearson_threshold
+from tellapart.evaluation.guarantees import conformal_threshold, needing, neyman_pearson_threshold
 from tellapart.evaluation.metric import Metric
 
 _RIVALS = ("costs", "threshold", "recall", "false_alarms")
@@ -134,12 +133,12 @@ class Policy:
             names[self.positive],
         )
         if rate := self.false_alarms:
-            with _needing(f"at most {100 * rate:g}% false alarms", f"other than {name}"):
+            with needing(f"at most {100 * rate:g}% false alarms", f"other than {name}"):
                 confidence = self.confidence or CONFIDENCE
                 return neyman_pearson_threshold(scores[~own], rate, confidence, groups[~own])
         if not self.recall:
             return self.threshold
-        with _needing(f"a recall of {100 * self.recall:g}%", f"of {name}"):
+        with needing(f"a recall of {100 * self.recall:g}%", f"of {name}"):
             lowest = -(
                 neyman_pearson_threshold(
                     -scores[own], 1 - self.recall, self.confidence, groups[own]
@@ -156,7 +155,7 @@ class Policy:
             return None
 
         def floor(rows: Ints | slice, which: str) -> float:
-            with _needing(f"sets with a coverage of {100 * coverage:g}%", which):
+            with needing(f"sets with a coverage of {100 * coverage:g}%", which):
                 return -conformal_threshold(-own[rows], coverage, groups[rows])
 
         # One floor for all holds only while the classes stay as common as they were.
@@ -170,8 +169,7 @@ class Policy:
 def class_number(name: object, names: Sequence[str]) -> int | None:
     if name is None:
         return None
-    spelled = composed(str(name))
-    if (spelled := spelled if spelled in names else match_class(spelled, names)) not in names:
+    if (spelled := match_class(composed(str(name)), names)) not in names:
         raise TellapartError(f"There is no class {spelled}. The classes are {some(names, 10)}.")
     return names.index(spelled)
 
@@ -181,11 +179,3 @@ def _floats(values: Any, what: str) -> Any:
         return None if values is None else np.asarray(values, np.float64)
     except (ValueError, TypeError):
         raise TellapartError(f"The {what} are not an array of numbers.") from None
-
-
-@contextmanager
-def _needing(promise: str, which: str) -> Iterator[None]:
-    try:
-        yield
-    except TooFewError as error:
-        raise TooFewError(error.needed, error.given, promise, which) from None

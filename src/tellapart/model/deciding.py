@@ -26,8 +26,7 @@ def decided(
     if model.evidence is None and (policy.recall or policy.false_alarms or policy.coverage):
         raise TellapartError(
             "This model file holds no held-out scores to set a threshold by. Give it labelled "
-            "images "
-            "with `tellapart decide --on`, or train again."
+            "images with `tellapart decide --on`, or train again."
         )
     evidence = model.evidence or Evidence(np.empty((0, count)), *np.empty((2, 0), np.intp))
     calibration = model.calibration.for_priors(

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tellapart.audit.grouping import given_groups
 from tellapart.evaluation.growth import Growth, Retrial, growth
 from tellapart.model.model import Member
 from tellapart.search.familiar import Familiar
 from tellapart.search.heads import Blend
 from tellapart.search.labelled import Labelled
-from tellapart.search.ledger import given_groups_of
 
 _SECONDS_TO_SPARE, _SHARE_TO_SPARE, _SECONDS_TO_END = 2.0, 0.15, 3.0
 _WORTH_COMPARING = 0.1
@@ -36,7 +36,7 @@ def retried(
     if built.retrial is None or not plan.judged.any():
         return None, None
     left = deadline - _SECONDS_TO_END - now
-    given = given_groups_of(labelled.entries)
+    given = given_groups(labelled.entries)
     joined = np.bincount(plan.groups)[plan.groups] > np.bincount(given)[given]
     if joined.mean() >= _WORTH_COMPARING and not plan.by_validation and built.seconds < left:
         right = built.retrial(np.arange(len(given)), given)

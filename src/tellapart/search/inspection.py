@@ -88,11 +88,10 @@ def inspect(
     with FeatureCache(Progress(shown=verbose)) as cache:
         entries = ledger.admit(dataset, options.bands, cache)
     if not entries:
-        cause = "".join(f" Skipped {path}: {reason}." for path, reason in ledger.skipped[:1])
-        raise TellapartError(f"There is no usable image.{cause}")
+        raise TellapartError(f"There is no usable image.{ledger.first_skip}")
     roll = Roll(entries)
     findings = [Finding("unreadable", path, "", reason) for path, reason in ledger.skipped]
-    findings += [*_copies(entries), *_leaks(entries)]
+    findings += [*_copies(roll), *_leaks(entries)]
     findings += [
         Finding(kind, entries[at].name, entries[at].label, why) for at, kind, why in oddities(roll)
     ]
@@ -109,13 +108,11 @@ def inspect(
     return Inspection(counts, findings, ledger.notes, bool(check_labels), entries)
 
 
-def _copies(entries: list[Entry]) -> Iterator[Finding]:
-    for rows in members_of(copy_sets(Roll(entries))):
-        same = [entries[row] for row in rows]
-        by_label = {entry.label: entry for entry in reversed(same)}
-        for entry in same[1:]:
-            is_conflict = entry.label != same[0].label
-            first = same[0] if is_conflict else by_label[entry.label]
+def _copies(roll: Roll) -> Iterator[Finding]:
+    for rows in members_of(copy_sets(roll)):
+        first, *others = (roll.subjects[row] for row in rows)
+        for entry in others:
+            is_conflict = entry.label != first.label
             how = "an exact" if entry.fingerprint == first.fingerprint else "a near"
             reason = f"it is {how} copy of {first.name}" + f", labelled {first.label}" * is_conflict
             yield Finding(

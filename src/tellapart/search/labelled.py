@@ -32,7 +32,7 @@ class Labelled(NamedTuple):
 
 def check_two_classes(entries: Sequence[Entry], ledger: Ledger) -> None:
     classes = {entry.label for entry in entries}
-    cause = "".join(f" Skipped {path}: {reason}." for path, reason in ledger.skipped[:1])
+    cause = ledger.first_skip
     if not classes:
         raise TellapartError(f"There is no usable training image.{cause}")
     if len(classes) == 1:

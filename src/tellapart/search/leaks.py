@@ -35,7 +35,7 @@ def grouped(
             Roll(entries), np.array([entry.row.split == "val" for entry in entries]) * 1
         )
     else:
-        grouping = Grouping(given := given_groups(entries), given, {})
+        grouping = Grouping(given_groups(entries), {})
     if grouping.found:
         ways = ", ".join(
             f"{count:,} {_EVIDENCE.get(way, f'by {way}')}" for way, count in grouping.found.items()
@@ -44,8 +44,8 @@ def grouped(
             f"Related {what} images were grouped: {ways}. The {len(entries):,} images count as "
             f"{counted(int(grouping.groups.max()) + 1, 'independent group')}."
         )
-    pairs = zip(entries, grouping.given.tolist(), grouping.groups.tolist(), strict=True)
-    return [entry._replace(given=given, unit=unit) for entry, given, unit in pairs], grouping
+    pairs = zip(entries, grouping.groups.tolist(), strict=True)
+    return [entry._replace(unit=unit) for entry, unit in pairs], grouping
 
 
 def note_shortcuts(entries: Sequence[Entry], ledger: Ledger) -> list[Shortcut]:
@@ -53,8 +53,8 @@ def note_shortcuts(entries: Sequence[Entry], ledger: Ledger) -> list[Shortcut]:
     for cue, score, chance in found:
         ledger.note(
             f"The images' {cue} alone can tell the classes apart: {score:.0%} right, where "
-            "guessing "
-            f"gives {chance:.0%}. Unless that holds in use too, the model may have learned a "
+            f"guessing gives {chance:.0%}. Unless that holds in use too, the model may have "
+            "learned a "
             "shortcut that no score here would show."
         )
     return found

@@ -25,8 +25,8 @@ _SKIPS_SHOWN = 10
 class Entry(NamedTuple):
     """An image that could be decoded, and its ``position`` in the data set.
 
-    ``unit`` numbers the images that must be held out together, and ``given`` those that would be if
-    no group were looked for. ``related_to`` names a training image that a test image resembles.
+    ``unit`` numbers the images that must be held out together.
+    ``related_to`` names a training image that a test image resembles.
     """
 
     row: Row
@@ -37,7 +37,6 @@ class Entry(NamedTuple):
     thumbnail: bytes
     position: int = 0
     unit: int = 0
-    given: int = 0
     related_to: str | None = None
 
     @property
@@ -56,10 +55,6 @@ def images_of(entries: Sequence[Entry]) -> Images:
 def groups_of(entries: Sequence[Entry]) -> Ints:
     """Number the independent units from 0."""
     return np.unique([entry.unit for entry in entries], return_inverse=True)[1]
-
-
-def given_groups_of(entries: Sequence[Entry]) -> Ints:
-    return np.unique([entry.given for entry in entries], return_inverse=True)[1]
 
 
 class Ledger:
@@ -81,6 +76,11 @@ class Ledger:
             self.progress.note(f"Skipped {path}: {reason}")
         elif len(self.skipped) == _SKIPS_SHOWN + 1:
             self.progress.note("More files are skipped; the summary lists them all.")
+
+    @property
+    def first_skip(self) -> str:
+        """A sentence on the first skipped file, to end an error with; empty if there is none."""
+        return "".join(f" Skipped {path}: {reason}." for path, reason in self.skipped[:1])
 
     def keep_readable(
         self, entries: Sequence[Entry], results: Iterable[Result | ImageError], title: str

@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 import numpy as np
 from PIL import Image
 
+from tellapart.audit.roll import Roll
 from tellapart.core.arrays import Array
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import json_bytes
@@ -56,7 +57,7 @@ def state_files(run: Run, model_file: bytes, data: Path, pattern: str | None) ->
         "corrected": run.blend.corrected,
         "library": run.familiar.rows,
         "sketches": run.familiar.sketches,
-        "thumbnails": _thumbnails(entries),
+        "thumbnails": Roll(entries).thumbnails,
     } | {f"picture_{name}": np.asarray(picture) for name, picture in run.pictures.items()}
     for name, scored in zip(_SCORED, (run.estimate, run.test), strict=True):
         if scored:
@@ -161,7 +162,9 @@ class State:
         records = [*self.notes.get("tuning", []), *map(_record, tuning)]
         notes, arrays = self.notes | {"model": _digest(model_file), "tuning": records}, self.arrays
         if tuning and self.is_complete:
-            arrays = arrays | {"thumbnails": np.vstack([arrays["thumbnails"], _thumbnails(tuning)])}
+            arrays = arrays | {
+                "thumbnails": np.vstack([arrays["thumbnails"], Roll(tuning).thumbnails])
+            }
         return State(self.folder, notes, arrays)
 
     def files(self) -> dict[str, bytes]:
@@ -196,11 +199,6 @@ def _blaming(folder: Path) -> Iterator[None]:
             f"{folder / 'state'} is damaged ({error}). Train again, or delete it to score without "
             "ruling out training images."
         ) from None
-
-
-def _thumbnails(entries: Sequence[Entry]) -> Array:
-    joined = b"".join(entry.thumbnail for entry in entries)
-    return np.frombuffer(joined, np.uint8).reshape(len(entries), -1)
 
 
 def _record(entry: Entry) -> dict[str, Any]:
