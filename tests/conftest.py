@@ -2,8 +2,11 @@ import csv
 import io
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +34,10 @@ DEVICES = [
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TELLAPART_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Parallel workers share it, so that each backbone is exported once.
+        base = tmp_path_factory.getbasetemp()
+        base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+        patch.setenv("TELLAPART_CACHE", str(base / "cache"))
         yield
 
 
@@ -131,3 +137,48 @@ def run_on(tmp_path):
         return summarise_run(result, ledger, 0)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=not is_root)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a report, which must ask for nothing, raise nothing and fit the window."""
+    troubles = []
+
+    def opened(folder, width=1100):
+        page, address = (
+            browser.new_page(viewport={"width": width, "height": 800}),
+            (folder / "report.html").as_uri(),
+        )
+        for event in ("pageerror", "console", "dialog"):
+            page.on(event, lambda trouble: troubles.append(trouble))
+        page.on("request", lambda asked: asked.url == address or troubles.append(asked.url))
+        page.goto(address)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert (folder / "report.html").stat().st_size < 10e6
+        return page
+
+    yield opened
+    assert troubles == []
+
+
+@contextmanager
+def serving(*arguments, **options):
+    """Start a command that prints its address, and yield that and the process."""
+    with subprocess.Popen(
+        command(*arguments), stdout=subprocess.PIPE, text=True, **options
+    ) as server:
+        try:
+            yield re.search(r"http://\S+/", server.stdout.readline())[0], server
+        finally:
+            server.kill()

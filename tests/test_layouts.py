@@ -174,7 +174,6 @@ def test_single_letters_keep_their_case(table):
         ("one,two\nimg/a/0.png,x\n", "no header"),
         ("", "no header"),
         ("path,label\nimg/a/0.png,café\n".encode("cp1252"), "CSV UTF-8"),
-        ("path,label\nimg/a/0.png,red|round\n", "several labels"),
     ],
 )
 def test_an_ambiguous_table_names_the_cause(table, text, message):

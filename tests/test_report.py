@@ -1,45 +1,12 @@
 """The report, in Chromium."""
 
-import os
 import shutil
 
 import numpy as np
 import pytest
 from conftest import DIGITS, HOSTILE, QUICK, summary, tellapart
-from playwright.sync_api import sync_playwright
 
 NAMES = np.array([f"</script>{HOSTILE}", "고양이" * 30])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        yield playwright.chromium.launch(executable_path=program, chromium_sandbox=not is_root)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a report, which must ask for nothing, raise nothing and fit the window."""
-    troubles = []
-
-    def opened(folder, width=1100):
-        page, address = (
-            browser.new_page(viewport={"width": width, "height": 800}),
-            (folder / "report.html").as_uri(),
-        )
-        for event in ("pageerror", "console", "dialog"):
-            page.on(event, lambda trouble: troubles.append(trouble))
-        page.on("request", lambda asked: asked.url == address or troubles.append(asked.url))
-        page.goto(address)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert (folder / "report.html").stat().st_size < 10e6
-        return page
-
-    yield opened
-    assert troubles == []
 
 
 def trained(folder, images, labels, **more):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tellapart import ImageClassifier, TellapartError
 from tellapart.features.extractor import Extractor
-from tellapart.search import budget, default
+from tellapart.search import budget, view_reader
 
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
 
@@ -39,7 +39,7 @@ def test_the_estimate_holds_on_new_images():
 
 @pytest.mark.parametrize("most_for_dual", [3000, 100])
 def test_shuffled_labels_score_at_chance(monkeypatch, most_for_dual):
-    monkeypatch.setattr(default, "MOST_FOR_DUAL", most_for_dual)
+    monkeypatch.setattr(view_reader, "MOST_FOR_DUAL", most_for_dual)
     rng = np.random.default_rng(0)
     models = [fit(IMAGES[:200], rng.permutation(200) % 2) for _ in range(8)]
     assert np.mean([model.estimate_["accuracy"] for model in models]) == pytest.approx(
@@ -49,7 +49,7 @@ def test_shuffled_labels_score_at_chance(monkeypatch, most_for_dual):
 
 @pytest.mark.parametrize("most_for_dual", [3000, 100])
 def test_related_images_share_a_fold(monkeypatch, most_for_dual):
-    monkeypatch.setattr(default, "MOST_FOR_DUAL", most_for_dual)
+    monkeypatch.setattr(view_reader, "MOST_FOR_DUAL", most_for_dual)
     rng = np.random.default_rng(0)
     groups = np.arange(60).repeat(4)
     scenes = rng.integers(250, size=(60, 16, 16), dtype=np.uint8)[groups]
@@ -64,7 +64,7 @@ def test_related_images_share_a_fold(monkeypatch, most_for_dual):
 
 def test_the_primal_form_is_as_good_as_the_dual(monkeypatch):
     dual = fit(IMAGES[:800], LABELS[:800])
-    monkeypatch.setattr(default, "MOST_FOR_DUAL", 300)
+    monkeypatch.setattr(view_reader, "MOST_FOR_DUAL", 300)
     primal = fit(IMAGES[:800], LABELS[:800])
     assert (
         sum(primal.summary_["counts"].values())
@@ -76,7 +76,7 @@ def test_the_primal_form_is_as_good_as_the_dual(monkeypatch):
 
 
 def test_a_set_too_large_for_the_cache_stores_reduced_views(monkeypatch, cache_folder):
-    monkeypatch.setattr(default, "MOST_FOR_DUAL", 50)
+    monkeypatch.setattr(view_reader, "MOST_FOR_DUAL", 50)
     monkeypatch.setenv("TELLAPART_CACHE_GB", "0.001")
     first = fit(IMAGES[:400], LABELS[:400])
     assert len(list(cache_folder.glob("??/*"))) == 400

@@ -13,5 +13,8 @@ from .data.images import Images as Images
 from .data.layouts import read_dataset as read_dataset
 from .model.archive import load as load
 from .model.model import Model as Model
+from .search.clusters import cluster as cluster
 from .search.estimator import ImageClassifier as ImageClassifier
 from .search.inspection import inspect as inspect
+from .search.normal import fit_normal as fit_normal
+from .search.words import zero_shot as zero_shot

@@ -1,11 +1,14 @@
 """The arguments and options that several commands share."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tellapart.core.errors import TellapartError
+
+STARTED = time.perf_counter()
 
 
 def option(metavar: str, explanation: str) -> Any:
@@ -21,6 +24,13 @@ Data = Annotated[
     ),
 ]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file or its run folder.")]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that train wrote.")]
+MovedData = Annotated[
+    Path | None,
+    typer.Option(
+        "--data", metavar="DATA", help="Where the run's images are now, if they have moved."
+    ),
+]
 RunFolder = Annotated[
     Path | None,
     typer.Option(
@@ -52,6 +62,7 @@ Bands = Annotated[
         "N[,N,N]", "For many-band images: the one or three to use, from 1. cnn takes any number."
     ),
 ]
+Device = Annotated[str, option("NAME", "auto, cpu, cuda or cuda:N.")]
 MetricName = Annotated[
     str | None,
     option(

@@ -14,6 +14,7 @@ from tellapart.core.errors import WeightsUnavailableError
 from tellapart.core.progress import Progress, printable
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.data.layouts import read_dataset
+from tellapart.data.supplies import Supply
 from tellapart.features.weights import find_weights
 from tellapart.search.options import Options
 
@@ -31,7 +32,7 @@ def run_demo(folder: Path | None, *, overwrite: bool, started: float) -> None:
             options = Options(backbone=None)
         images = output.folder / "digits"
         _write_digits(images)
-        train_into(output, images, read_dataset(images), options, started)
+        train_into(output, [Supply(str(images.absolute()))], read_dataset(images), options, started)
     command = shlex.join(["tellapart", "predict", str(output.folder), str(images / "test" / "7")])
     print(printable(f"Try:    {command}"))
 

@@ -8,28 +8,39 @@ from pathlib import Path
 import numpy as np
 
 from tellapart.cli.output import REPORT_NAME, Output, check_is_no_run, claim_output, title_of
-from tellapart.cli.results import print_results, readable_files
+from tellapart.cli.results import AnyResults, print_results, readable_files
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import json_bytes
 from tellapart.core.progress import Progress, printable
 from tellapart.data.dataset import Dataset
+from tellapart.data.detectors import NORMAL
 from tellapart.data.layouts import read_dataset
+from tellapart.data.supplies import Supply
 from tellapart.evaluation.comparison import compare
 from tellapart.evaluation.folds import link_groups
 from tellapart.evaluation.verdicts import check_way
 from tellapart.model.archive import load, to_bytes
 from tellapart.model.model import MODEL_NAME, Model, model_path
+from tellapart.report.labels import LabelsResults
 from tellapart.report.page import Results
 from tellapart.report.text import describe_comparison
-from tellapart.search.familiar import Library
+from tellapart.search.extending import deciding_as
 from tellapart.search.ledger import Ledger
+from tellapart.search.multi_label import LabelsRun, Tagged, score_labels, train_labels
+from tellapart.search.normal import train_normal
 from tellapart.search.options import Options
 from tellapart.search.probing import probe
 from tellapart.search.scored import Scored, aimed, check_combine
 from tellapart.search.scoring import score_new
 from tellapart.search.state import State, state_files
-from tellapart.search.summary import summarise_run, summarise_test
-from tellapart.search.training import train
+from tellapart.search.summary import (
+    summarise_labels_run,
+    summarise_model,
+    summarise_run,
+    summarise_tagged,
+    summarise_test,
+)
+from tellapart.search.training import Run, train
 from tellapart.search.uses import count_use, record_use
 
 _SECONDS_FOR_PICTURES, _SHARE_FOR_PICTURES = 1.5, 0.1
@@ -42,42 +53,74 @@ def run_train(
     *,
     groups: str | None,
     by: Sequence[str],
+    multi_label: bool,
     overwrite: bool,
     started: float,
 ) -> None:
+    loose = None
+    if options.normal is not None:
+        is_named = len(options.normal) == 1 and "*" not in options.normal[0]
+        loose = options.normal[0] if is_named else NORMAL
     with claim_output(folder, data, overwrite=overwrite) as output:
-        train_into(output, data, read_dataset(data, groups=groups, by=by), options, started)
+        supply = Supply(str(data), groups, by, multi_label, loose)
+        dataset = supply.read()
+        supply = supply._replace(path=str(data.absolute()), multi_label=dataset.multi_label)
+        train_into(output, [supply], dataset, options, started)
 
 
 def train_into(
-    output: Output, data: Path, dataset: Dataset, options: Options, started: float
+    output: Output,
+    supplies: Sequence[Supply],
+    dataset: Dataset,
+    options: Options,
+    started: float,
+    *,
+    like: Model | None = None,
 ) -> None:
-    ledger = Ledger(Progress(shown=True))
-    run = train(dataset, options, ledger, started=started)
-    model_file, test = to_bytes(run.model), run.test
-    uses = test and count_use(output.folder, test.entries, test.measures.accuracy, ledger)
-    summary = summarise_run(run, ledger, time.perf_counter() - started) | {"test_uses": uses}
-    scores = [scored for scored in (run.estimate, test) if scored]
-    library = Library(
-        [run.training.entries[row] for row in run.familiar.rows], run.familiar.sketches
+    """Train, and write the run. It decides as the model ``like`` does, if one is given."""
+    ledger, title = Ledger(Progress(shown=True)), title_of(Path(supplies[0].path))
+    fit = train_labels if dataset.multi_label else train
+    run = (fit if options.normal is None else train_normal)(
+        dataset, options, ledger, started=started
     )
-    results = Results(title_of(data), run.model, summary, scores, library, run.pictures)
+    if like:
+        run = run.deciding(deciding_as(like, run.model, ledger))
+    model_file, test, results = (
+        to_bytes(run.model),
+        run.test,
+        results_of(title, run, ledger, started),
+    )
+    if test:
+        uses = count_use(output.folder, test.entries, test.measures.accuracy, ledger)
+        results.summary["test_uses"] = uses
     output.write(
-        state_files(run, model_file, data, dataset.pattern)
+        state_files(run, model_file, supplies)
         | readable_files(results, _seconds_for_pictures(started, options.budget))
         | {MODEL_NAME: model_file}
     )
     if test:
         record_use(output.folder, test.entries, ledger)
-    run.tidy()
+    if isinstance(run, Run):
+        run.tidy()
     ledger.progress.note("")
     if run.model.method:
         print(f"Method: {printable(run.model.method)}\n")
-    if run.estimate is None:
+    if options.normal is not None and not test:
+        print("How many faults it finds is unmeasured until `tellapart evaluate` is given some.")
+    elif options.normal is None and run.estimate is None:
         print("Accuracy could not be estimated: no class has two independent images.")
     print_results(
         results, {"Model": output.folder / MODEL_NAME, "Report": output.folder / REPORT_NAME}
     )
+
+
+def results_of(title: str, run: Run | LabelsRun, ledger: Ledger, started: float) -> AnyResults:
+    seconds = time.perf_counter() - started
+    if isinstance(run, LabelsRun):
+        tagged = [one for one in (run.estimate, run.test) if one]
+        return LabelsResults(title, run.model, summarise_labels_run(run, ledger, seconds), tagged)
+    summary, scores = summarise_run(run, ledger, seconds), [run.estimate, run.test]
+    return Results(title, run.model, summary, [*filter(None, scores)], run.library, run.pictures)
 
 
 def run_evaluate(
@@ -96,18 +139,33 @@ def run_evaluate(
     ledger = Ledger(Progress(shown=True))
     check_way(options.combine, model.metric.positive)
     check_is_no_run(folder)
+    if model.task == "multi-label":
+        options.refuse("A model with several labels per image", "metric", "positive", "combine")
+        if full or by:
+            raise TellapartError("A model with several labels per image takes no --full or --by.")
     if full and not folder:
         raise TellapartError("--full adds to the report. Name a folder for that with -o.")
     with claim_output(folder, data, overwrite=overwrite) if folder else nullcontext() as output:
-        dataset = read_dataset(data, groups=groups, classes=model.names, by=by)
-        state = State.beside(model_path(path))
-        scored, uses = _scored(model, state, dataset, options, ledger)
-        summary = summarise_test(model, scored, ledger, time.perf_counter() - started)
-        results = Results(title_of(data), model, summary | {"test_uses": uses}, [scored])
+        has_many, state = model.task == "multi-label", State.beside(model_path(path))
+        dataset = read_dataset(
+            data, groups=groups, classes=model.names, by=by, multi_label=has_many and data.is_file()
+        )
+        results: AnyResults
+        if has_many:
+            results = _tagged(model, state, dataset, options, ledger, title_of(data), started)
+        else:
+            scored, uses = _scored(model, state, dataset, options, ledger)
+            summary = summarise_test(model, scored, ledger, time.perf_counter() - started)
+            has_library = output and state and state.is_complete
+            results = Results(
+                title_of(data),
+                model,
+                summary | {"test_uses": uses},
+                [scored],
+                state.restored(state.rows())[1] if state and has_library else None,
+                probes=probe(model, scored, ledger.progress) if full else None,
+            )
         if output:
-            library = state.restored(state.rows())[1] if state and state.is_complete else None
-            probes = probe(model, scored, ledger.progress) if full else None
-            results = results._replace(library=library, probes=probes)
             output.write(readable_files(results, _seconds_for_pictures(started, None)))
     ledger.progress.note("")
     print_results(results, {"Report": folder / REPORT_NAME} if folder else {})
@@ -152,13 +210,34 @@ def _scored(
         model, dataset.split("test") or dataset, seen, ledger, find=options.find_groups
     )
     check_combine(options.combine, model.metric.positive, outcomes.entries)
-    scored, uses = Scored.of(model, outcomes, options.combine), None
+    scored = Scored.of(model, outcomes, options.combine)
     if model.metric.ranks and not scored.measures.metric.ranks:
         ledger.note(f"These images lack the classes for {model.metric.name}, so accuracy is given.")
-    if state:
-        uses = count_use(state.folder, scored.entries, scored.measures.accuracy, ledger)
-        record_use(state.folder, scored.entries, ledger)
-    return scored, uses
+    return scored, _used(state, scored, ledger)
+
+
+def _tagged(
+    model: Model,
+    state: State | None,
+    dataset: Dataset,
+    options: Options,
+    ledger: Ledger,
+    title: str,
+    started: float,
+) -> LabelsResults:
+    seen, images = state.seen if state else None, dataset.split("test") or dataset
+    tagged = score_labels(model, images, seen, ledger, find=options.find_groups)
+    summary = summarise_model(model, ledger, time.perf_counter() - started)
+    summary |= summarise_tagged("test", tagged) | {"test_uses": _used(state, tagged, ledger)}
+    return LabelsResults(title, model, summary, [tagged])
+
+
+def _used(state: State | None, scored: Scored | Tagged, ledger: Ledger) -> int | None:
+    if state is None:
+        return None
+    uses = count_use(state.folder, scored.entries, scored.measures.accuracy, ledger)
+    record_use(state.folder, scored.entries, ledger)
+    return uses
 
 
 def _seconds_for_pictures(started: float, budget: float | None) -> float:

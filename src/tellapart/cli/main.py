@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -10,20 +9,25 @@ from typing import Annotated
 import typer
 
 from tellapart._version import __version__
+from tellapart.cli import unlabelled_commands
 from tellapart.cli.arguments import (
+    STARTED,
     Backbone,
     Bands,
     By,
     Combine,
     Data,
+    Device,
     Full,
     Groups,
     MetricName,
     ModelPath,
+    MovedData,
     NoFinding,
     Overwrite,
     Positive,
     ReportFolder,
+    Run,
     RunFolder,
     Size,
     band_numbers,
@@ -33,8 +37,6 @@ from tellapart.core.errors import TellapartError
 from tellapart.core.progress import printable
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.search.options import Options
-
-_STARTED = time.perf_counter()
 
 app = typer.Typer(
     add_completion=False,
@@ -66,7 +68,7 @@ def demo(output: RunFolder = None, overwrite: Overwrite = False) -> None:
     """Run the whole job on handwritten digits."""
     from tellapart.cli.demo import run_demo
 
-    run_demo(output, overwrite=overwrite, started=_STARTED)
+    run_demo(output, overwrite=overwrite, started=STARTED)
 
 
 @app.command()
@@ -96,12 +98,22 @@ def train(
         int | None, option("N", "Cross-validate in this many stratified, grouped folds.")
     ] = None,
     no_find_groups: NoFinding = False,
+    multi_label: Annotated[
+        bool, typer.Option("--multi-label", help="Any number of labels an image, even with no |.")
+    ] = False,
+    normal_only: Annotated[
+        bool, typer.Option("--normal-only", help="Learn from good images alone, to flag the rest.")
+    ] = False,
+    normal: Annotated[
+        list[str] | None, option("CLASS", "The good class, if there are several. Repeatable.")
+    ] = None,
+    false_alarms: Annotated[
+        float | None, option("SHARE", "With --normal-only: of good images to flag, at most; 0.05.")
+    ] = None,
     backbone: Backbone = DEFAULT_BACKBONE,
     size: Size = None,
     bands: Bands = None,
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
-    ] = "auto",
+    device: Device = "auto",
     seed: Annotated[
         int,
         typer.Option(
@@ -113,6 +125,11 @@ def train(
     """Train on labelled images; write a model and a report."""
     from tellapart.cli.jobs import run_train
 
+    if not normal_only and (normal or false_alarms is not None):
+        raise TellapartError(
+            "--normal and --false-alarms belong to --normal-only. For other models, see "
+            "`tellapart decide`."
+        )
     options = Options.of(
         backbone,
         size,
@@ -126,9 +143,51 @@ def train(
         folds=folds,
         find_groups=not no_find_groups,
         combine=combine,
+        normal=tuple(normal or ()) if normal_only else None,
+        false_alarms=false_alarms,
     )
     run_train(
-        data, output, options, groups=groups, by=by or (), overwrite=overwrite, started=_STARTED
+        data,
+        output,
+        options,
+        groups=groups,
+        by=by or (),
+        multi_label=multi_label,
+        overwrite=overwrite,
+        started=STARTED,
+    )
+
+
+@app.command()
+def add(
+    run: Run,
+    more: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DATA]", help="New images. The run's own are read afresh anyway."),
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option("--class", metavar="NAME", help="Of every image in DATA.")
+    ] = None,
+    groups: Groups = None,
+    data: MovedData = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="RUN", help="Write a new run, and leave this one."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Add images or a class to a run, with a fresh estimate."""
+    from tellapart.cli.adding import run_add
+
+    run_add(
+        run,
+        more,
+        output,
+        label=label,
+        groups=groups,
+        data=data,
+        overwrite=overwrite,
+        started=STARTED,
     )
 
 
@@ -144,11 +203,21 @@ def predict(
         option("REGEX", "Add one verdict for the paths that share its first capture group."),
     ] = None,
     combine: Combine = "mean",
+    copy_to: Annotated[
+        Path | None, option("DIR", "Copy each file into a folder per class.")
+    ] = None,
+    link_to: Annotated[Path | None, option("DIR", "The same, with links.")] = None,
+    heat_maps: Annotated[
+        Path | None,
+        option("DIR", "For a normal-only model: show where each flagged image differs."),
+    ] = None,
 ) -> None:
     """Label images; print CSV with a row for each."""
     from tellapart.cli.predict import run_predict
+    from tellapart.cli.sorting import Sorting
 
-    run_predict(model, paths, as_json=as_json, groups=groups, combine=combine)
+    sorting = Sorting(copy_to, link_to, heat_maps)
+    run_predict(model, paths, sorting, as_json=as_json, groups=groups, combine=combine)
 
 
 @app.command()
@@ -180,7 +249,7 @@ def evaluate(
         by=by or (),
         full=full,
         overwrite=overwrite,
-        started=_STARTED,
+        started=STARTED,
     )
 
 
@@ -220,14 +289,9 @@ def inspect(
 
 @app.command()
 def report(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder that train wrote.")],
+    run: Run,
     full: Full = False,
-    data: Annotated[
-        Path | None,
-        typer.Option(
-            "--data", metavar="DATA", help="Where the images are now, if they have moved."
-        ),
-    ] = None,
+    data: MovedData = None,
 ) -> None:
     """Write a run's report again."""
     from tellapart.cli.revisit import run_report
@@ -321,6 +385,14 @@ def methods(
     from tellapart.report.methods import describe_methods
 
     print(describe_methods(names or []))
+
+
+for _command in (
+    unlabelled_commands.zero_shot,
+    unlabelled_commands.cluster,
+    unlabelled_commands.label,
+):
+    app.command()(_command)
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import write_atomically
+from tellapart.data.filing import check_is_outside
 from tellapart.data.names import split_role
 from tellapart.model.model import MODEL_NAME
 
@@ -38,26 +39,24 @@ class Output:
 
 
 @contextmanager
-def claim_output(chosen: Path | None, data: Path, *, overwrite: bool) -> Iterator[Output]:
+def claim_output(
+    chosen: Path | None, data: Path | None, *, overwrite: bool, name: str = ""
+) -> Iterator[Output]:
     """Yield a folder that is known to be writable before the work starts.
 
-    Without a choice it is a new one named after the data, in the working folder or, if that is the
-    data itself, beside it.
+    Without a choice it is a new one `beside` the data, with that ``name`` or one after the data's.
     """
-    source = data.resolve()
     if chosen is None:
-        parent = source.parent if Path.cwd().resolve().is_relative_to(source) else Path()
-        base = parent / f"{source.name if source.is_dir() else source.stem}-run"
+        source = (data or Path()).resolve()
+        name = name or f"{source.name if source.is_dir() else source.stem}-run"
+        base = beside(data, name) if data else Path(name)
         output, is_new = Output(base if overwrite else _new_folder(base), overwrite), not overwrite
-    elif source.is_dir() and chosen.resolve().is_relative_to(source):
-        raise TellapartError(
-            f"{chosen} lies inside the images, where nothing is written. Choose another folder."
-        )
     elif os.path.lexists(chosen) and not chosen.is_dir():
         raise TellapartError(f"{chosen} is a file. Give -o the name of a folder.")
     else:
         output, is_new = Output(chosen, overwrite), not chosen.exists()
     output.check_is_free()
+    check_is_outside(output.folder, [str(data)] if data else [])
     output.folder.mkdir(parents=True, exist_ok=True)
     try:
         tempfile.TemporaryFile(dir=output.folder).close()
@@ -66,6 +65,13 @@ def claim_output(chosen: Path | None, data: Path, *, overwrite: bool) -> Iterato
         if is_new:
             with suppress(OSError):
                 output.folder.rmdir()  # Succeeds only if the job wrote nothing.
+
+
+def beside(data: Path, name: str) -> Path:
+    """Return a path in the working folder or, if that is the data itself, next to it."""
+    return (
+        data.resolve().parent if Path.cwd().resolve().is_relative_to(data.resolve()) else Path()
+    ) / name
 
 
 def check_is_no_run(folder: Path | None) -> None:

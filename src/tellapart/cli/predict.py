@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tellapart.cli.sorting import Sorting
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import Progress
 from tellapart.data.dataset import group_expression
@@ -20,12 +21,21 @@ from tellapart.report.predictions import Answer, csv_lines, json_lines
 
 
 def run_predict(
-    model_path: Path, paths: Sequence[str], *, as_json: bool, groups: str | None, combine: str
+    model_path: Path,
+    paths: Sequence[str],
+    sorting: Sorting,
+    *,
+    as_json: bool,
+    groups: str | None,
+    combine: str,
 ) -> None:
     model, files = load(model_path), image_files(paths)
     check_way(combine, positive := model.policy.aimed(model.calibration.priors).positive)
     if groups is None and combine != "mean":
         raise TellapartError("--combine needs --groups, to say which images belong together.")
+    if combine != "mean" and model.task == "multi-label":
+        raise TellapartError("With several labels per image, a group's verdict is the mean.")
+    put_away = sorting.prepared(model, paths)
     names = None if groups is None else _group_names(group_expression(groups), files)
     # On a terminal the rows are the progress, and a bar would be drawn through them.
     progress = Progress(shown=not sys.stdout.isatty() or names is not None)
@@ -35,6 +45,7 @@ def run_predict(
         nonlocal failures
         for prediction in predictions:
             failures += prediction.error is not None
+            put_away(prediction)
             yield prediction
 
     predictions = counting(progress.track(model.classify(iter(files)), len(files), "Predicting"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tellapart.cli.output import REPORT_NAME, SUMMARY_NAME, title_of
 from tellapart.cli.predict import image_files
-from tellapart.cli.results import print_results, readable_files
+from tellapart.cli.results import AnyResults, print_results, readable_files
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import write_atomically
 from tellapart.core.progress import Progress, printable
@@ -18,6 +18,7 @@ from tellapart.data.layouts import read_dataset
 from tellapart.model.archive import load, to_bytes
 from tellapart.model.evidence import Evidence
 from tellapart.model.model import Model, model_path
+from tellapart.report.labels import LabelsResults
 from tellapart.report.page import Results
 from tellapart.report.text import rules
 from tellapart.search.ledger import Entry, Ledger
@@ -25,7 +26,7 @@ from tellapart.search.probing import probe
 from tellapart.search.scored import Scored
 from tellapart.search.scoring import score_new
 from tellapart.search.state import State
-from tellapart.search.summary import summarise_decision, summarise_scores
+from tellapart.search.summary import summarise_decision, summarise_scores, summarise_tagged
 from tellapart.search.uses import count_use, record_use
 
 _SECONDS_FOR_PICTURES = 10
@@ -39,9 +40,11 @@ def run_report(path: Path, data: Path | None, *, full: bool) -> None:
             "Train again, or use `tellapart evaluate -o`."
         )
     results = _results(model, state, data, progress)
-    if full and not results.scores:
-        raise TellapartError("No image of this run could be held out, so --full has none to try.")
     if full:
+        if isinstance(results, LabelsResults):
+            raise TellapartError("A model with several labels per image takes no --full.")
+        if not results.scores:
+            raise TellapartError("No image of this run was held out, so --full has none to try.")
         results = results._replace(probes=probe(model, results.scores[-1], progress))
     files = readable_files(results, _SECONDS_FOR_PICTURES)
     write_atomically({state.folder / name: content for name, content in files.items()})
@@ -83,14 +86,14 @@ def run_decide(
     write_atomically(files)
     if results:
         # The test's figures stay off the terminal, where settings are tried one after another.
-        shown = [one for one in results.scores if one.measures.origin != "test"]
+        shown: list[Any] = [one for one in results.scores if one.measures.origin != "test"]
         written = {"Model": file, "Report": file.with_name(REPORT_NAME)}
         print_results(results._replace(scores=shown), written)
     else:
         print(printable("\n".join([*rules(model), f"Model:  {output or file}"])))
 
 
-def _rescored(model: Model, state: State, ledger: Ledger) -> Results:
+def _rescored(model: Model, state: State, ledger: Ledger) -> AnyResults:
     results = _results(model, state, None, ledger.progress)
     for test in (one for one in results.scores if one.measures.origin == "test"):
         uses = count_use(state.folder, test.entries, test.measures.accuracy, ledger)
@@ -120,7 +123,7 @@ def _priors(text: str) -> dict[str, float]:
     return priors
 
 
-def _results(model: Model, state: State, data: Path | None, progress: Progress) -> Results:
+def _results(model: Model, state: State, data: Path | None, progress: Progress) -> AnyResults:
     if not (rows := state.rows(data)):
         progress.note(
             f"The images are no longer in {state.data}, so the report shows none. "
@@ -130,9 +133,13 @@ def _results(model: Model, state: State, data: Path | None, progress: Progress) 
         summary = json.loads((state.folder / SUMMARY_NAME).read_bytes())
     except ValueError as error:
         raise TellapartError(f"{state.folder / SUMMARY_NAME} is damaged ({error}).") from None
+    summary["decision"], title = summarise_decision(model), title_of(state.data)
+    summary.setdefault("task", model.task)
+    if model.task == "multi-label":
+        estimate, test = state.tagged(model, rows)
+        summary |= summarise_tagged("estimate", estimate) | summarise_tagged("test", test)
+        return LabelsResults(title, model, summary, [estimate, test] if test else [estimate])
     outcomes, library = state.restored(rows)
     scores = [Scored.of(model, one, state.notes["combine"]) if one else None for one in outcomes]
     summary |= summarise_scores("estimate", scores[0]) | summarise_scores("test", scores[1])
-    summary["decision"] = summarise_decision(model)
-    title = title_of(state.data)
     return Results(title, model, summary, list(filter(None, scores)), library, state.pictures)

@@ -7,6 +7,7 @@ from pathlib import Path
 from tellapart.core.errors import TellapartError
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+WORDS_BACKBONE = "google/siglip-base-patch16-224"
 
 
 def backbone_name(given: str | os.PathLike[str]) -> str:

@@ -25,12 +25,12 @@ def lines(text: str, separator: str, table: Path) -> Iterator[tuple[int, list[st
     line = 1
     try:
         for cells in reader:
-            if any(cells := [_tidied(cell) for cell in cells]):
+            if any(cells := [tidied(cell) for cell in cells]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise TellapartError(f"{table}, line {line}: {error}. Is a quote left open?") from None
 
 
-def _tidied(cell: str) -> str:
+def tidied(cell: str) -> str:
     return composed(cell.replace("\N{NO-BREAK SPACE}", " ").strip())

@@ -2,9 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from tellapart.core.errors import TellapartError
 from tellapart.data.images import Images
@@ -49,6 +52,8 @@ class Dataset:
         The extra folders around everything, if any, with which every name then starts.
     pattern : str or None
         The regular expression that named the groups, if one did.
+    multi_label : bool
+        Whether an image may have any number of labels, none included.
     """
 
     rows: list[Row]
@@ -56,6 +61,25 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     wrapper: str = ""
     pattern: str | None = None
+    multi_label: bool = False
+
+    @classmethod
+    def of(
+        cls, images: Images, labels: Sequence[tuple[str, ...]], groups: ArrayLike | None = None
+    ) -> "Dataset":
+        """Join a program's images with their labels. A group that is None or NaN is none."""
+        units = [None] * len(images) if groups is None else np.ravel(groups).tolist()
+        if not len(images) == len(labels) == len(units):
+            given = (
+                f"{len(labels)} labels" if len(labels) != len(images) else f"{len(units)} groups"
+            )
+            raise TellapartError(f"There are {len(images)} images and {given}; give one for each.")
+        return cls(
+            [
+                Row(source, name, own, group=None if unit is None or unit != unit else str(unit))
+                for (source, name), own, unit in zip(images.named(), labels, units, strict=True)
+            ]
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,15 +89,19 @@ class Dataset:
         return Images([row.source for row in self.rows], [row.name for row in self.rows])
 
     @property
-    def labels(self) -> list[str]:
-        """The one label of each image."""
-        for row in self.rows:
-            if len(row.labels) > 1:
-                raise TellapartError(
-                    f"{row.name} has several labels ({'|'.join(row.labels)}), and the classifier "
-                    "gives one per image. Keep one label, or train one model for each."
-                )
+    def labels(self) -> list[str] | list[set[str]]:
+        """The label of each image or, with ``multi_label``, its set of labels."""
+        if self.multi_label:
+            return [set(row.labels) for row in self.rows]
         return [row.labels[0] for row in self.rows]
+
+    def check_one_label_each(self) -> None:
+        if self.multi_label and self.rows:
+            row = max(self.rows, key=lambda row: len(row.labels))
+            raise TellapartError(
+                f"{row.name} has several labels ({'|'.join(row.labels)}), and this model gives "
+                "one per image. Keep one label, or train a model on this table."
+            )
 
     @property
     def groups(self) -> list[str | None]:
@@ -99,11 +127,23 @@ class Dataset:
         spelling = {name: match_class(name, known) for name in self.counts if name not in known}
         changes = [f"{old} as {new}" for old, new in spelling.items() if composed(new) != old]
         rows = [
-            row._replace(labels=tuple(spelling.get(label, label) for label in row.labels))
+            row._replace(labels=in_order(spelling.get(label, label) for label in row.labels))
             for row in self.rows
         ]
         notes = [f"Read the labels {some(changes)}."] if changes else []
         return replace(self, rows=rows).noting(*notes)
+
+    def renamed(self, names: Mapping[str, str]) -> "Dataset":
+        """Give each class the name that it maps to. The old one stays as a column to score by."""
+        is_merged = len(set(names.values())) < len(names)
+        rows = [
+            row._replace(
+                labels=(names[row.labels[0]],),
+                columns=row.columns + (("labelled", row.labels[0]),) * is_merged,
+            )
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
 
     def grouped_by(self, pattern: str) -> "Dataset":
         """Name each image's group by the first capture group of a regular expression."""
@@ -124,6 +164,12 @@ class Dataset:
             f"{some(unmatched, 3)}."
         )
         return replace(self, rows=rows, pattern=pattern).noting(*[note] * bool(unmatched))
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """Return each of an image's labels once, so that equal sets of labels are equal."""
+    unique = set(labels)
+    return tuple(sorted(unique, key=natural_key) if len(unique) > 1 else unique)
 
 
 def group_expression(pattern: str) -> re.Pattern[str]:

@@ -7,16 +7,20 @@ from pathlib import Path
 from tellapart.core.errors import TellapartError
 from tellapart.data.dataset import SPLITS, Dataset, Row, Skipped
 from tellapart.data.names import composed, counted, folded, some, split_role
-from tellapart.data.walk import holds_images, is_image, list_folder, walk
+from tellapart.data.walk import find_images, holds_images, is_image, list_folder, walk
 
 WAYS_TO_LABEL = (
     "Sort the images into one folder per class (photos/cat, photos/dog), or give a CSV file with "
-    "a path and a label column in place of the folder."
+    "a path and a label column in place of the folder. `tellapart label` helps to make one; for "
+    "good examples alone there is `train --normal-only`."
 )
 
 
-def read_folders(root: Path, classes: Collection[str] = ()) -> Dataset:
-    """Read labels from folder names. Known ``classes`` tell a lone class from a wrapping folder."""
+def read_folders(root: Path, classes: Collection[str] = (), loose: str | None = None) -> Dataset:
+    """Read labels from folder names. Known ``classes`` tell a lone class from a wrapping folder.
+
+    ``loose`` is the label for training images that lie in no class folders.
+    """
     known = {folded(name) for name in classes}
     top = _unwrap(root, known)
     roles = _split_folders(top)
@@ -28,6 +32,9 @@ def read_folders(root: Path, classes: Collection[str] = ()) -> Dataset:
             for label in _subfolders(_unwrap(folder, known))
             for path in walk(label)
         ]
+        if loose and role != "test" and not found:
+            names = ((path, path.relative_to(root).as_posix()) for path in walk(folder))
+            found = [Row(path, name, (loose,), role or "train") for path, name in names]
         if role == "train" and not found:
             raise _labels_missing(folder)
         if role:
@@ -62,6 +69,15 @@ def read_folders(root: Path, classes: Collection[str] = ()) -> Dataset:
         notes.append(f"Folders without images: {some(empty)}.")
     wrapper = "" if top == root else f"{top.relative_to(root).as_posix()}/"
     return Dataset(images, skipped, notes, wrapper)
+
+
+def read_unlabelled(root: Path) -> Dataset:
+    """Return every image below a folder, whatever its subfolders are called."""
+    if not root.is_dir():
+        raise TellapartError(f"There is no folder {root}.")
+    if not (paths := list(find_images(root))):
+        raise TellapartError(f"Found no images in {root}.")
+    return Dataset([Row(path, path.relative_to(root).as_posix(), ()) for path in paths])
 
 
 def _subfolders(folder: Path) -> list[Path]:

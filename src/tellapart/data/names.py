@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from tellapart.core.errors import TellapartError
+
+_LONGEST_CLASS = 200
 _ROLES = {
     "train": "train|training",
     "val": "val|valid|validate|validation|dev",
@@ -42,6 +45,21 @@ def match_class(name: str, classes: Iterable[str]) -> str:
     """
     alike = [known for known in classes if folded(known) == folded(name)]
     return alike[0] if len(alike) == 1 and (len(name) > 2 or composed(alike[0]) == name) else name
+
+
+def class_names(typed: Iterable[str]) -> list[str]:
+    """Return names as a table would give them back, or raise if one is unusable or stands twice."""
+    names: list[str] = []
+    for name in (composed(" ".join(str(one).split())) for one in typed):
+        is_text = not re.search(r"[|\x00-\x1f\ud800-\udfff]", name)
+        if not (is_text and 0 < len(name) <= _LONGEST_CLASS):
+            raise TellapartError(
+                f"A class name has 1 to {_LONGEST_CLASS} characters and no |, unlike {name[:40]!r}."
+            )
+        if match_class(name, names) in names:
+            raise TellapartError(f"The class {name} is named twice.")
+        names.append(name)
+    return names
 
 
 def some(names: Iterable[object], limit: int = 5) -> str:

@@ -12,7 +12,7 @@ from tellapart.data.dataset import Dataset, Row, Skipped
 from tellapart.data.names import composed, some, split_role
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(path: Path, *, multi_label: bool = False) -> Dataset:
     """Read the arrays ``images`` and ``labels``, and ``split`` and ``group`` if they are there."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -36,6 +36,7 @@ def read_npz(path: Path) -> Dataset:
         )
     columns = {name: _texts(array, name, len(images), path) for name, array in arrays.items()}
     rows, skipped = [], []
+    multi_label |= any("|" in cell for cell in columns["labels"])
     for index, image in enumerate(images):
         cells = {name: column[index] for name, column in columns.items()}
         split = split_role(cells.get("split", "train"))
@@ -44,12 +45,12 @@ def read_npz(path: Path) -> Dataset:
                 f"'split' in {path} has {cells['split']!r}; use train, val or test."
             )
         name = f"{path.name}[{index}]"
-        if cells["labels"]:
-            labels = tuple(cells["labels"].split("|"))
+        if cells["labels"] or multi_label:
+            labels = tuple(filter(None, cells["labels"].split("|")))
             rows.append(Row(image, name, labels, split, cells.get("group") or None))
         else:
             skipped.append(Skipped(name, "it has no label"))
-    return Dataset(rows, skipped)
+    return Dataset(rows, skipped, multi_label=multi_label)
 
 
 def _texts(array: Array, name: str, count: int, path: Path) -> list[str]:

@@ -1,5 +1,7 @@
 """Keeping text as text in a CSV file that a spreadsheet will open."""
 
+import csv
+import io
 import re
 
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell after one.
@@ -21,3 +23,9 @@ def guard_path(path: str) -> str:
 def unguard(text: str) -> str:
     """Undo `guard`, so that predictions can be read back as labels."""
     return re.sub(_CELL_START + "'" + _FORMULA, r"\1", text)
+
+
+def csv_line(*cells: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)  # With its own line ending, it quotes both CR and LF.
+    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n"

@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 
 from tellapart.core.errors import TellapartError
 from tellapart.data.csv_text import SEPARATORS, TITLE_LINES, lines, read_text
-from tellapart.data.dataset import Dataset, Row, Skipped
+from tellapart.data.dataset import Dataset, Row, Skipped, in_order
 from tellapart.data.formats import has_picture_suffix
-from tellapart.data.names import folded, natural_key, some, split_role
+from tellapart.data.names import counted, folded, natural_key, some, split_role
 from tellapart.data.spreadsheet import unguard
 from tellapart.data.walk import find_images, is_image, list_folder
 
@@ -23,33 +23,43 @@ _HEADINGS = {
     "label": "label labels class classname category target",
     "split": "split",
     "group": "group groups",
+    "suggested": "suggested",
+    "error": "error",
 }
 
 Cells = dict[str, str]
 _Index = dict[tuple[str, ...], set[Path]]
 
 
-def read_table(table: Path, by: Sequence[str] = ()) -> Dataset:
+def read_table(table: Path, by: Sequence[str] = (), *, multi_label: bool = False) -> Dataset:
     """Read a table whose paths start from its own folder, and join it to the files by path."""
-    files = _Files(table.parent)
+    files, records = Files(table.parent), list(read_records(table, by))
+    multi_label |= any(len(labels_in(cells["label"])) > 1 for _, cells in records)
     rows: dict[Row, Row] = {}
-    skipped = []
-    listed = set()
-    for line, cells in _records(table, by):
-        labels = tuple(filter(None, (unguard(part.strip()) for part in cells["label"].split("|"))))
-        path = files.find(cells["path"], f"{table}, line {line}") if cells["path"] else None
+    skipped, listed, waiting = [], set(), 0
+    for line, cells in records:
+        labels, place = labels_in(cells["label"]), f"{table}, line {line}"
+        path = files.find(unguard(cells["path"]), place) if cells["path"] else None
         if path is None:
             reason = f"line {line} of {table.name} names no file that exists"
             skipped.append(Skipped(cells["path"], reason))
             continue
         listed.add(path)
-        if not labels:
+        if not labels and "suggested" in cells:
+            waiting += 1
+        elif not labels and (not multi_label or cells.get("error")):
             skipped.append(Skipped(files.name(path), f"line {line} of {table.name} has no label"))
-            continue
-        split = _split(cells.get("split"), f"{table}, line {line}")
-        row = Row(path, files.name(path), labels, split, cells.get("group") or None)
-        # A row typed twice is still one image.
-        rows[row] = row._replace(columns=tuple((name, cells[f"by {name}"]) for name in by))
+        else:
+            split = split_in(cells.get("split"), place)
+            row = Row(path, files.name(path), labels, split, cells.get("group") or None)
+            # A row typed twice is still one image.
+            key = row._replace(labels=()) if multi_label else row
+            rows[key] = row._replace(
+                labels=in_order(labels + rows.get(key, row).labels),
+                columns=tuple((name, cells[f"by {name}"]) for name in by),
+            )
+    if not rows and waiting:
+        raise TellapartError(f"No label in {table} is confirmed yet; suggestions are not used.")
     if not rows:
         example = f" For example, {skipped[0].reason}: {skipped[0].path}." if skipped else ""
         raise TellapartError(
@@ -66,7 +76,18 @@ def read_table(table: Path, by: Sequence[str] = ()) -> Dataset:
     commonest = {
         folded(name) if len(name) > 2 else name: name for name, _ in reversed(counts.most_common())
     }
-    return Dataset(ordered, skipped).spelled_like(commonest.values())
+    notes = [f"Left out, with no confirmed label: {counted(waiting, 'image')}."] * bool(waiting)
+    if bare := sum(not row.labels for row in ordered):
+        notes.append(
+            f"An empty cell is read as showing none of the labels: {counted(bare, 'image')}. "
+            "Delete the rows of images that are merely unlabelled."
+        )
+    dataset = Dataset(ordered, skipped, notes, multi_label=multi_label)
+    return dataset.spelled_like(commonest.values())
+
+
+def labels_in(cell: str) -> tuple[str, ...]:
+    return in_order(filter(None, (unguard(part.strip()) for part in cell.split("|"))))
 
 
 def _one_spelling_per_group(rows: list[Row]) -> list[Row]:
@@ -77,18 +98,25 @@ def _one_spelling_per_group(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _split(cell: str | None, place: str) -> str:
+def split_in(cell: str | None, place: str) -> str:
     role = "train" if cell is None else split_role(cell)
     if role is None:
         raise TellapartError(f"{place}: the split is {cell!r}; it must be train, val or test.")
     return role
 
 
-def _records(table: Path, by: Sequence[str]) -> Iterator[tuple[int, Cells]]:
-    """Yield the line number and the known cells of each row below the header."""
+def read_records(
+    table: Path, by: Sequence[str] = (), *, with_others: bool = False
+) -> Iterator[tuple[int, Cells]]:
+    """Yield the line number and the known cells of each row below the header.
+
+    ``with_others`` adds every further cell, under "by " and its heading as written.
+    """
     text = read_text(table)
-    separator, header_line, header = _find_header(text, table)
-    columns = _columns(header)
+    separator, header_line, written = _find_header(text, table)
+    columns = _columns(header := [_heading(cell) for cell in written])
+    if with_others:
+        by = [name for at, name in enumerate(written) if name and at not in columns.values()]
     for name in by:
         if _heading(name) not in header:
             raise TellapartError(
@@ -108,7 +136,7 @@ def _records(table: Path, by: Sequence[str]) -> Iterator[tuple[int, Cells]]:
             )
         cells += [""] * (len(header) - len(cells))
         record = {role: cells[column] for role, column in columns.items()}
-        if any("\n" in cell for cell in record.values()):
+        if any("\n" in cell for role, cell in record.items() if role != "error"):
             raise TellapartError(f"{table}, line {line}: a quote is left open.")
         yield line, record
 
@@ -129,9 +157,8 @@ def _find_header(text: str, table: Path) -> tuple[str, int, list[str]]:
     """Return the separator, the header's line and its headings."""
     for separator in SEPARATORS:
         for line, cells in islice(lines(text, separator, table), TITLE_LINES):
-            header = [_heading(cell) for cell in cells]
-            if {"path", "label"} <= _columns(header).keys():
-                return separator, line, header
+            if {"path", "label"} <= _columns([_heading(cell) for cell in cells]).keys():
+                return separator, line, cells
     for separator in SEPARATORS:
         _, cells = next(lines(text, separator, table), (0, [""]))
         if len(cells) == 2 and has_picture_suffix(cells[0]):
@@ -142,7 +169,7 @@ def _find_header(text: str, table: Path) -> tuple[str, int, list[str]]:
     )
 
 
-class _Files:
+class Files:
     """Finds the file that a cell means, as people write paths."""
 
     def __init__(self, folder: Path) -> None:

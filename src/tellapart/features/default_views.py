@@ -27,7 +27,7 @@ def default_extractor(
 
         return designed_graph(size, with_thumbnail=weights is None)
 
-    designed = _built_once(design, "designed", size, weights is None)
+    designed = built_once(design, "designed", size, weights is None)
     if weights is None:
         return Extractor(conversion, (designed,))
 
@@ -54,10 +54,10 @@ def _exported(weights: Weights, size: int, progress: Progress, **options: Any) -
 
         return export_network(weights, size, **options)
 
-    return _built_once(export, weights.digest, size, *options.values())
+    return built_once(export, weights.digest, size, *options.values())
 
 
-def _built_once(build: Callable[[], Graph], *settings: object) -> Graph:
+def built_once(build: Callable[[], Graph], *settings: object) -> Graph:
     entry = cache_folder() / "backbones" / f"{cache_key(*settings, _GRAPH_VERSION)}.graph"
     if stored := read_entry(entry):
         return Graph(stored)

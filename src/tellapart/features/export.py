@@ -9,6 +9,7 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
 from sklearn.datasets import load_sample_images
+from torch import nn
 
 from tellapart.core.errors import TellapartError
 from tellapart.core.graph import Graph
@@ -22,28 +23,31 @@ _LEAST_COSINE = 0.97
 def export_network(
     weights: Weights, size: int, *, quantise: bool, tokens_at: str | None = None
 ) -> Graph:
-    """Return a graph from size × size × 3 pixels to the views, or to one depth's tokens.
-
-    It is checked against PyTorch.
-    """
+    """Return a graph from size × size × 3 pixels to the views, or to one depth's tokens."""
     with quietly():
         network = (
             TokenNetwork(weights, size, tokens_at) if tokens_at else ViewNetwork(weights, size)
         )
-        exact = traced(network, (size, size, 3), weights.name)
+    return checked_graph(network, size, weights.name, quantise=quantise)
+
+
+def checked_graph(network: nn.Module, size: int, name: str, *, quantise: bool) -> Graph:
+    """Return the ONNX form of a module that reads one image, once it agrees with PyTorch."""
+    with quietly():
+        exact = traced(network, (size, size, 3), name)
         for model in [bare(_quantised(exact)), exact] if quantise else [exact]:
             graph = Graph(model.SerializeToString())
-            if agreement(graph, network) >= _LEAST_COSINE:
+            if agreement(graph, network, size) >= _LEAST_COSINE:
                 graph.check_is_plain_arithmetic()
                 return graph
-    raise TellapartError(f"The ONNX form of {weights.name} disagrees with PyTorch. Choose another.")
+    raise TellapartError(f"The ONNX form of {name} disagrees with PyTorch. Choose another.")
 
 
-def agreement(graph: Graph, network: ViewNetwork) -> float:
+def agreement(graph: Graph, network: nn.Module, size: int) -> float:
     """Return the lowest cosine between the two forms of any view, on two photographs."""
     cosines = []
     for photograph in load_sample_images().images:
-        pixels = np.array(Image.fromarray(photograph).resize((network.size, network.size)))
+        pixels = np.array(Image.fromarray(photograph).resize((size, size)))
         for ours, view in zip(
             graph(pixels), network(torch.from_numpy(pixels)).values(), strict=True
         ):

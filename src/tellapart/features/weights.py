@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,20 +34,27 @@ class Weights:
 
 def find_weights(backbone: str, progress: Progress) -> Weights:
     """Return the weights for a folder, a hub repository or a timm name, downloading them once."""
-    folder = Path(backbone).expanduser()
-    is_name = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", backbone) is not None
-    # A folder that merely shares a timm name, such as a run called resnet18, is not meant.
-    if not is_name or (folder / _CONFIG).exists() or ("/" in backbone and folder.is_dir()):
-        if not all((folder / name).is_file() for name in _FILES):
-            raise TellapartError(
-                f"The backbone folder {folder} must hold {_CONFIG} and {_TENSORS}, as a timm "
-                "repository on the Hugging Face hub does."
-            )
+    if folder := weights_folder(backbone, _FILES):
         settings = _read_config(folder / _CONFIG, backbone)
         return Weights(settings["architecture"], settings, folder / _TENSORS)
     repository = backbone if "/" in backbone else f"timm/{_with_tag(backbone)}"
-    settings = _read_config(_fetch(repository, _CONFIG, progress), repository)
-    return Weights(repository, settings, _fetch(repository, _TENSORS, progress))
+    settings = _read_config(fetch(repository, _CONFIG, _FILES, progress), repository)
+    return Weights(repository, settings, fetch(repository, _TENSORS, _FILES, progress))
+
+
+def weights_folder(backbone: str, files: Sequence[str]) -> Path | None:
+    """Return the folder that is meant, which holds ``files``, or None for a name on the hub."""
+    folder = Path(backbone).expanduser()
+    is_name = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", backbone) is not None
+    # A folder that merely shares a timm name, such as a run called resnet18, is not meant.
+    if is_name and not (folder / _CONFIG).exists() and not ("/" in backbone and folder.is_dir()):
+        return None
+    if not all((folder / name).is_file() for name in files):
+        raise TellapartError(
+            f"The backbone folder {folder} must hold {' and '.join(files)}, as its repository on "
+            "the Hugging Face hub does."
+        )
+    return folder
 
 
 def _read_config(path: Path, backbone: str) -> dict[str, Any]:
@@ -87,7 +95,8 @@ def _with_tag(name: str) -> str:
     return f"{name}.{config.tag}"
 
 
-def _fetch(repository: str, name: str, progress: Progress) -> Path:
+def fetch(repository: str, name: str, files: Sequence[str], progress: Progress) -> Path:
+    """Return one of the ``files`` that are needed from a repository, downloading it once."""
     from huggingface_hub import (
         get_hf_file_metadata,
         hf_hub_download,
@@ -106,11 +115,11 @@ def _fetch(repository: str, name: str, progress: Progress) -> Path:
     except Exception as error:  # The hub's and its HTTP client's errors share no base class.
         cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
         addresses = "".join(
-            f"\n    https://huggingface.co/{repository}/resolve/main/{file}" for file in _FILES
+            f"\n    https://huggingface.co/{repository}/resolve/main/{file}" for file in files
         )
         raise WeightsUnavailableError(
             f"The weights of {repository} are not on this machine and could not be downloaded "
-            f"({cause}). If the name is right, save these two files into one folder on a machine "
+            f"({cause}). If the name is right, save these files into one folder on a machine "
             f"with internet access:{addresses}\nCopy the folder here and run again with "
             "--backbone FOLDER."
         ) from error

@@ -11,14 +11,14 @@ from collections.abc import Collection
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from zipfile import ZipFile, ZipInfo, is_zipfile
 
 import numpy as np
 
 from tellapart._version import __version__
 from tellapart.core.arrays import Array, Floats
-from tellapart.core.checks import check_floats
+from tellapart.core.checks import check_choice, check_count, check_floats
 from tellapart.core.errors import ModelFileError
 from tellapart.core.files import json_bytes
 from tellapart.core.graph import Graph
@@ -28,11 +28,14 @@ from tellapart.data.conversion import Conversion
 from tellapart.data.depth import Range
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
+from tellapart.evaluation.each_label import EachLabel
 from tellapart.features.extractor import Extractor
-from tellapart.model.kinds import BESIDE_MEMBERS, HEADS, STEPS, class_of, kind_of
-from tellapart.model.model import Label, Member, Model, model_path
+from tellapart.model.kinds import BESIDE_MEMBERS, HEADS, STEPS, THRESHOLDS, class_of, kind_of
+from tellapart.model.model import Label, Member, Model, Task, heat_side, model_path
 
-FORMAT = 3
+FORMAT = 4
+_FORMAT_FOR_CLASSES = 3
+"""A model that needs nothing newer stays open to the releases that read this one."""
 _KIND = "tellapart model"
 _MANIFEST = "manifest.json"
 _MOST_EXPANSION = 20
@@ -55,11 +58,13 @@ def to_bytes(model: Model) -> bytes:
 
     manifest = {
         "kind": _KIND,
-        "format": FORMAT,
+        "format": _FORMAT_FOR_CLASSES if model.task == "classes" else FORMAT,
         "written_by": __version__,
         "backbone": model.backbone,
         "method": model.method,
         "classes": model.classes,
+        "task": model.task,
+        "rest": model.rest,
         "members": [
             {
                 "weight": member.weight,
@@ -160,11 +165,20 @@ def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
         scale = array(member["scale"], extractor.width) if member.get("scale") else None
         members.append(Member(extractor, head, _finite(member["weight"]), scale))
     calibration = manifest["calibration"]
+    check_choice("its task", task := manifest.get("task", "classes"), get_args(Task))
+    if (rest := manifest.get("rest")) is not None:
+        check_count("its class for the rest", rest, 0, len(classes) - 1)
+    if task == "normal-only":
+        heat_side(members[0].extractor)
+    has_many = task == "multi-label"
     if "kind" not in (decision := manifest["decision"]):
         parts: dict[str, Any] = {"decision": Decision(array(decision["gains"]))}
     else:
         given = (name for name in BESIDE_MEMBERS if manifest[name] is not None)
-        parts = {name: _read_part(archive, manifest[name], [name]) for name in given}
+        kinds = {"decision": THRESHOLDS} if has_many else {}
+        parts = {
+            name: _read_part(archive, manifest[name], kinds.get(name, [name])) for name in given
+        }
     for name, part in parts.items():
         if name == "novelty":
             part.check(parts["sketch"].weights.shape[1])
@@ -173,13 +187,15 @@ def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
     return Model(
         classes,
         tuple(members),
-        Calibration(
+        (EachLabel if has_many else Calibration)(
             _finite(calibration["sharpness"]),
             array(calibration["offsets"]),
             array(calibration["priors"]),
         ),
         backbone=manifest["backbone"],
         method=manifest.get("method"),
+        task=task,
+        rest=rest,
         **parts,
     )
 

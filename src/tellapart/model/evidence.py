@@ -39,7 +39,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Baseline:
-    """The class shares of training, and the decision's gains as it left them."""
+    """The class shares of training, and the decision's gains as it left them.
+
+    With several labels per image, ``gains`` holds their thresholds.
+    """
 
     priors: Floats
     gains: Floats

@@ -42,7 +42,8 @@ BESIDE_MEMBERS = {
     "novelty": "evaluation.novelty.Novelty",
 }
 """Each is the key of the manifest, and the field of a model, of the same name."""
-_ALL = HEADS | STEPS | _INSIDE_STEPS | BESIDE_MEMBERS
+THRESHOLDS = {"thresholds": "evaluation.each_label.Thresholds"}
+_ALL = THRESHOLDS | HEADS | STEPS | _INSIDE_STEPS | BESIDE_MEMBERS
 
 
 def kind_of(part: type) -> str:

@@ -1,11 +1,12 @@
 """A fitted classifier."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import tee
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -28,13 +29,14 @@ from tellapart.evaluation.priors import estimate_priors
 from tellapart.features.extractor import Extractor
 from tellapart.features.pixels import PixelStep
 from tellapart.features.sketch import Sketch
-from tellapart.model.deciding import decided
+from tellapart.model.deciding import check_has_priors, decided
 from tellapart.model.evidence import Baseline, Evidence
 
 MODEL_NAME = "model.tellapart"
 _SCORED_AT_ONCE = 512
 
 Label = str | int | float | bool
+Task = Literal["classes", "multi-label", "normal-only", "words"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ class Prediction(NamedTuple):
     """The answer for one image. If it could not be read, only ``name`` and ``error`` are set.
 
     ``label`` is None where the model abstains, ``unfamiliar`` where it cannot tell, and ``labels``,
-    the conformal set, unless a coverage was asked for.
+    the conformal set, unless a coverage was asked for. With several labels per image, ``labels``
+    holds those that apply, and ``label`` joins them with ``|``. ``heat``, from a model of normal
+    images, says how unusual each patch is: above 1, enough for an alarm if a few others are too.
     """
 
     name: str
@@ -67,14 +71,16 @@ class Prediction(NamedTuple):
     error: str | None = None
     unfamiliar: bool | None = None
     labels: tuple[Label, ...] | None = None
+    heat: Floats | None = None
 
 
 class Reading(NamedTuple):
-    """An image's scores before calibration and, if the model has those, its sketch and its flag."""
+    """An image's raw scores and, if the model has those, its sketch, flag and heat."""
 
     scores: Floats
     sketch: Floats | None
     unfamiliar: bool | None
+    heat: Floats | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -91,6 +97,10 @@ class Model:
         What `--method` would train it again; None for the default classifier's ridge heads.
     policy : Policy
         What `decide` was asked for.
+    task : {"classes", "multi-label", "normal-only", "words"}
+        Whether it learned from one label per image, from several, from good images or from names.
+    rest : int or None
+        The class of a detector that stands for everything else.
     """
 
     classes: tuple[Label, ...]
@@ -105,6 +115,8 @@ class Model:
     evidence: Evidence | None = None
     sketch: Sketch | None = None
     novelty: Novelty | None = None
+    task: Task = "classes"
+    rest: int | None = None
 
     def __repr__(self) -> str:
         return f"<tellapart model of {len(self.classes)} classes>"
@@ -121,9 +133,12 @@ class Model:
     def predict(self, images: Images | Iterable[Source]) -> Array:
         """Return the label of each path, PIL image or array; an unreadable one raises.
 
-        A model that abstains gives None for those images.
+        A model that abstains gives None for those images. With several labels per image, the
+        result is (images, classes), with 1 where a label applies.
         """
         probabilities = self.predict_proba(images)
+        if self.task == "multi-label":
+            return np.asarray(self.decision.sets(probabilities), int)
         labels = self.classes_[self.decision(probabilities)]
         if not self.decision.abstain_below:
             return labels
@@ -147,7 +162,8 @@ class Model:
             if isinstance(reading, ImageError):
                 yield Prediction(name, error=reading.reason)
             else:
-                yield self.answer(name, self.calibration(reading.scores), reading.unfamiliar)
+                answer = self.answer(name, self.calibration(reading.scores), reading.unfamiliar)
+                yield answer._replace(heat=reading.heat)
 
     def answer(
         self, name: str, probabilities: Floats, unfamiliar: bool | None = None
@@ -159,6 +175,9 @@ class Model:
         if members is not None:
             labels = tuple(self.classes[at] for at in np.argsort(-probabilities) if members[at])
         confidence = float(probabilities[index])
+        if self.task == "multi-label" and members is not None:
+            label = "|".join(map(str, labels or ())) or None
+            confidence = float(np.where(members, probabilities, 1 - probabilities).min())
         return Prediction(name, label, confidence, probabilities, None, unfamiliar, labels)
 
     def decide(
@@ -199,6 +218,7 @@ class Model:
 
     def estimate_priors(self, images: Images | Iterable[Source]) -> Floats:
         """Return how common each class is among the readable ones of some unlabelled images."""
+        check_has_priors(self)
         readings = self.read(name_each(images), FeatureCache(), flags=False)
         scores = [one.scores for one in readings if not isinstance(one, ImageError)]
         if not scores:
@@ -240,7 +260,17 @@ class Model:
                 scores,
                 None if sketches is None else sketches[row],
                 None if found is None else bool(found[row]),
+                self._heat(tables[0][row]) if self.task == "normal-only" else None,
             )
+
+    def _heat(self, vector: Floats) -> Floats:
+        """Return the patches' distances, as multiples of the one that raises the alarm."""
+        member, share = self.members[0], np.clip(self.decision.threshold or 0.5, 1e-12, 1 - 1e-12)
+        span, side = member.extractor.views["heat"], heat_side(member.extractor)
+        probes = np.repeat(np.array([[0], [1]], np.float32), len(vector), axis=1)
+        at_0, at_1 = np.diff(self.calibration.logits(member.scores(probes)))[:, 0]
+        alarm = (math.log(share / (1 - share)) - at_0) / (at_1 - at_0)
+        return vector[span].reshape(side, side) / max(alarm, 1e-6)
 
     def templates(self) -> list[tuple[Label, Pixels]]:
         """Return each class with its weights as a picture, if the model is linear in pixels."""
@@ -259,6 +289,14 @@ class Model:
         from tellapart.model.archive import to_bytes
 
         write_atomically({model_path(path): to_bytes(self)})
+
+
+def heat_side(extractor: Extractor) -> int:
+    """Return how many patches lie along a side of the view ``heat``."""
+    span = extractor.views["heat"]
+    if (side := math.isqrt(span.stop - span.start)) ** 2 != span.stop - span.start:
+        raise ValueError("its heat map is not square")
+    return side
 
 
 def model_path(path: str | os.PathLike[str]) -> Path:

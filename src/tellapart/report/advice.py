@@ -7,6 +7,10 @@ from tellapart.data.names import counted, some
 from tellapart.report.text import percent
 from tellapart.search.summary import Summary
 
+_UNMEASURED = {
+    "words": "This model knows its classes by words alone. Its accuracy is unmeasured.",
+    "normal-only": "It has seen only normal images. How many faults it finds is unmeasured.",
+}
 _FEW = 20
 _SHOWS, _MATTERS = 0.005, 0.02
 _WIDE, _WORTH_MORE_IMAGES, _MANY_UNFAMILIAR = 0.1, 0.005, 0.2
@@ -15,7 +19,11 @@ _WIDE, _WORTH_MORE_IMAGES, _MANY_UNFAMILIAR = 0.1, 0.005, 0.2
 def verdict(summary: Summary) -> list[str]:
     estimate, test = summary.get("estimate_details"), summary["test_details"]
     if not (details := test or estimate):
-        return ["Nothing can be said yet of how well this model will do."]
+        return [
+            _UNMEASURED.get(
+                summary["task"], "Nothing can be said yet of how well this model will do."
+            )
+        ]
     value, low, high = (round(100 * x) for x in details["headline"].values())
     metric, positive = details["metric"], summary["decision"]["positive"]
     if metric == "auc":
@@ -44,6 +52,10 @@ def verdict(summary: Summary) -> list[str]:
 def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
     """Yield each piece of advice with its command, or with an empty one."""
     estimate, test = summary.get("estimate_details"), summary["test_details"]
+    if not (test or estimate) and summary["task"] in _UNMEASURED:
+        yield "Measure it on some labelled images.", "tellapart evaluate RUN DATA"
+        yield "Or correct its answers, and train on those.", "tellapart label DIR --model RUN"
+        return
     if not (details := test or estimate):
         yield "Add images, so that each class has several independent ones, and train again.", ""
         return
@@ -89,6 +101,13 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
             "Confirm the score on images from where it will be used.",
             "tellapart evaluate RUN DATA",
         )
+    elif summary["task"] == "normal-only" and not _is_guessing(details):
+        yield "Use it, and look where it points.", "tellapart predict RUN IMAGES --heat-maps DIR"
+    elif summary["task"] == "words":
+        yield (
+            "To do better, correct its answers and train on those.",
+            "tellapart label DIR --model RUN",
+        )
     elif not _is_guessing(details):
         yield (
             "Use it, and review the images that it flags as unfamiliar.",
@@ -97,7 +116,7 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _has_few_images(summary: Summary) -> bool:
-    counts = summary.get("counts", {})
+    counts = summary.get("counts", {}) if summary["task"] == "classes" else {}
     return bool(sum(counts.values()) < _FEW * len(counts))
 
 

@@ -59,6 +59,14 @@ def growth_chart(growth: Mapping[str, Any]) -> Chart:
     return _chart("Accuracy, %", "training images", series, *ticks)
 
 
+def silhouette_chart(silhouettes: Mapping[int, float]) -> Chart:
+    ticks = (
+        _ticks(0, max(silhouettes)),
+        _ticks(min(0, *silhouettes.values()), max(silhouettes.values())),
+    )
+    return _chart("Silhouette", "clusters", {"held-out": list(silhouettes.items())}, *ticks)
+
+
 def reliability_chart(reliability: Reliability) -> Chart:
     most = max(one.images for one in reliability.bins)
     points = [

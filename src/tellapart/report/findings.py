@@ -6,10 +6,9 @@ from tellapart._version import __version__
 from tellapart.data.conversion import Conversion
 from tellapart.data.depth import common_range
 from tellapart.data.names import counted, natural_key
-from tellapart.data.spreadsheet import guard, guard_path
+from tellapart.data.spreadsheet import csv_line, guard, guard_path
 from tellapart.report import pictures
 from tellapart.report.page import fill
-from tellapart.report.predictions import csv_line
 from tellapart.search.inspection import KINDS, Finding, Inspection
 from tellapart.search.summary import Summary, plain
 

@@ -11,17 +11,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from tellapart.classifiers.templates import sheet
+from tellapart.core.errors import ImageError
 from tellapart.data.names import counted
-from tellapart.model.model import Model
+from tellapart.model.model import Label, Model
 from tellapart.report import advice, charts, gallery, pictures, text
 from tellapart.report.explorer import explorer_data
+from tellapart.report.heat import heat_map
 from tellapart.search.familiar import Library
-from tellapart.search.probing import Probes
+from tellapart.search.ledger import Entry
+from tellapart.search.probing import Probes, content_of
 from tellapart.search.scored import Scored
 from tellapart.search.summary import Summary
 
 _TEMPLATES_SHOWN, _ATOMS_SHOWN = 50, 144
-_CLUSTERS_SHOWN, _IN_A_CLUSTER = 12, 4
+_CLUSTERS_SHOWN, _IN_A_CLUSTER, _HEAT_MAPS = 12, 4, 12
 
 
 class Results(NamedTuple):
@@ -84,6 +87,7 @@ def render(results: Results, seconds: float = math.inf) -> bytes:
         explorer=explorer_data(model, scores[0]) if scores else [],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        heat_maps=_heat_maps(model, scores[-1]) if scores and model.task == "normal-only" else [],
         charts=charts,
         probes=probes,
         clusters=clusters,
@@ -95,6 +99,24 @@ def render(results: Results, seconds: float = math.inf) -> bytes:
             for name, picture in model.templates()[:_TEMPLATES_SHOWN]
         ],
     )
+
+
+def _heat_maps(model: Model, scored: Scored) -> list[tuple[Entry, Label | None, list[str]]]:
+    """Return the most unusual images with their answers, each plain and with its heat."""
+    shown, conversion = [], model.members[0].extractor.conversion
+    for row in (-scored.outcomes.held_out.scores[:, 1]).argsort()[:_HEAT_MAPS]:
+        try:
+            picture = conversion.picture(
+                content_of(entry := scored.entries[row]), least_side=pictures.LARGE
+            )
+        except ImageError:
+            continue
+        [answer] = model.classify([entry.row.source])
+        if answer.heat is not None:
+            picture.thumbnail((pictures.LARGE,) * 2)
+            both = picture, heat_map(picture, answer.heat)
+            shown.append((entry, answer.label, [pictures.data_url(one, "jpeg") for one in both]))
+    return shown
 
 
 def _dictionaries(model: Model) -> list[tuple[int, str]]:

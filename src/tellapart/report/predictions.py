@@ -1,11 +1,9 @@
 """Predictions as lines of CSV or JSON."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator
 
 from tellapart.core.files import json_bytes
-from tellapart.data.spreadsheet import guard, guard_path
+from tellapart.data.spreadsheet import csv_line, guard, guard_path
 from tellapart.model.model import Model, Prediction
 
 Answer = tuple[Prediction, Prediction | None]
@@ -13,7 +11,7 @@ Answer = tuple[Prediction, Prediction | None]
 
 
 def csv_lines(answers: Iterable[Answer], model: Model, *, grouped: bool) -> Iterator[bytes]:
-    has_sets = model.decision.set_floors is not None
+    has_sets = model.policy.coverage is not None
     headings = ["path", "label", "confidence", "error", "unfamiliar"] + ["labels"] * has_sets
     yield csv_line(*headings, *["group", "group_label", "group_confidence"] * grouped)
     for own, group in answers:
@@ -28,12 +26,6 @@ def csv_lines(answers: Iterable[Answer], model: Model, *, grouped: bool) -> Iter
 def _label(answer: Prediction) -> tuple[str, str]:
     label = "" if answer.label is None else guard(str(answer.label))
     return label, "" if answer.confidence is None else f"{answer.confidence:.4f}"
-
-
-def csv_line(*cells: str) -> bytes:
-    line = io.StringIO()
-    csv.writer(line).writerow(cells)  # With its own line ending, it quotes both CR and LF.
-    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n"
 
 
 def json_lines(answers: Iterable[Answer], model: Model, *, grouped: bool) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tellapart.data.names import counted, some
 from tellapart.evaluation.intervals import Rate
+from tellapart.evaluation.label_measures import LabelMeasures
 from tellapart.evaluation.measures import Measures
 from tellapart.evaluation.novelty import FALSE_ALARMS
 from tellapart.evaluation.policy import CONFIDENCE
@@ -32,11 +33,11 @@ def title(measures: Measures) -> str:
     return f"Test {name}" if measures.origin == "test" else f"Estimated {name} on new images"
 
 
-def is_from_training(measures: Measures) -> bool:
+def is_from_training(measures: Measures | LabelMeasures) -> bool:
     return measures.origin in ("out-of-fold", "held-out")
 
 
-def basis(measures: Measures) -> str:
+def basis(measures: Measures | LabelMeasures) -> str:
     """Say which images a score rests on."""
     kind = "training" if is_from_training(measures) else measures.origin
     text = counted(measures.images, f"{kind} image")
@@ -52,7 +53,7 @@ def describe(scored: Scored, *, with_classes: bool, remark: str | None = None) -
     measures = scored.measures
     both = {"accuracy": measures.accuracy, "balanced-accuracy": measures.balanced_accuracy}
     others = [
-        f"{kind.replace('-', ' ')} {_rate(both[kind])}"
+        f"{kind.replace('-', ' ')} {rate_text(both[kind])}"
         for kind in both
         if kind != measures.metric.word
     ]
@@ -70,16 +71,19 @@ def describe(scored: Scored, *, with_classes: bool, remark: str | None = None) -
         )
     if (abstention := measures.abstention) is not None:
         answered = percent(abstention.answered)
-        lines.append(f"it answers for {answered}, with an accuracy of {_rate(abstention.accuracy)}")
+        lines.append(
+            f"it answers for {answered}, with an accuracy of {rate_text(abstention.accuracy)}"
+        )
     if sets := measures.sets:
         lines.append(
-            f"sets of {sets.size:.2f} labels on average hold the true one in {_rate(sets.coverage)}"
+            f"sets of {sets.size:.2f} labels on average hold the true one in "
+            f"{rate_text(sets.coverage)}"
         )
     if scored.unfamiliar is not None:
         lines.append(f"{percent(scored.unfamiliar)} of the images are flagged as unfamiliar")
     if verdicts := scored.verdicts:
         lines.append(
-            f"one verdict per group: accuracy {_rate(verdicts.measures.accuracy)} on "
+            f"one verdict per group: accuracy {rate_text(verdicts.measures.accuracy)} on "
             f"{counted(verdicts.measures.images, 'group')}"
             + f", without {verdicts.mixed:,} of mixed labels"
             * bool(verdicts.mixed)
@@ -95,6 +99,9 @@ def describe(scored: Scored, *, with_classes: bool, remark: str | None = None) -
 def rules(model: Model) -> list[str]:
     """Say how the model decides, where that is not as training left it."""
     policy, said = model.policy, []
+    if model.task == "multi-label" and (floors := model.decision.set_floors) is not None:
+        pairs = (f"{name} {floor:.2g}" for name, floor in zip(model.names, floors, strict=True))
+        said.append(f"A label is given from this probability: {some(pairs, _CLASSES_SHOWN)}.")
     if policy.priors is not None:
         shares = (
             f"{name} {percent(share)}"
@@ -167,15 +174,15 @@ def _slice_tables(scored: Scored) -> Iterator[str]:
         for one in (one for one in slices if one in worst):
             yield _ROW(
                 one.images,
-                _rate(one.accuracy),
-                _rate(one.balanced_accuracy),
+                rate_text(one.accuracy),
+                rate_text(one.balanced_accuracy),
                 one.value or "(blank)",
             )
         if len(slices) > len(worst):
             yield f"  These are the {len(worst)} with the lowest accuracy, of {len(slices):,}."
 
 
-def _rate(rate: Rate | None) -> str:
+def rate_text(rate: Rate | None) -> str:
     return f"{percent(rate.value)} ({interval(rate)})" if rate else "not measured"
 
 
@@ -192,8 +199,8 @@ def _class_table(measures: Measures) -> list[str]:
         *(
             _ROW(
                 row.images,
-                _rate(row.recall),
-                _rate(row.precision),
+                rate_text(row.recall),
+                rate_text(row.precision),
                 row.name + " (never trained on)" * (not row.trained),
             )
             for row in rows

@@ -7,8 +7,8 @@ from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import TellapartError
 from tellapart.core.settings import thread_count
 from tellapart.features.extractor import Extractor
-from tellapart.search.default import MOST_FOR_DUAL
 from tellapart.search.ledger import Entry, Ledger, images_of
+from tellapart.search.view_reader import MOST_FOR_DUAL
 
 SIZES = (224, 112)
 """Both are multiples of the usual patch sizes, 14 and 16."""

@@ -41,6 +41,12 @@ _WITHOUT: dict[str, Mix] = {
 }
 
 
+def mix_without_labels(views: Collection[str]) -> Mix:
+    """Return the mix that best keeps classes together before any is known."""
+    mixes = mixes_for(views)
+    return mixes.get("object") or mixes["edges and pixels"]
+
+
 def mixes_for(views: Collection[str]) -> dict[str, Mix]:
     """Return the mixes by name, each with shares that sum to 1.
 

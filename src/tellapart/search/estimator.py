@@ -20,14 +20,14 @@ from tellapart.core.arrays import Array, Floats
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import Progress
 from tellapart.core.settings import DEFAULT_BACKBONE
-from tellapart.data.dataset import Dataset, Row
+from tellapart.data.dataset import Dataset, in_order
 from tellapart.data.images import Images
-from tellapart.data.names import counted, some
 from tellapart.data.source import Source
 from tellapart.model.model import Model, Prediction
 from tellapart.search.ledger import Ledger
+from tellapart.search.multi_label import train_labels
 from tellapart.search.options import Options
-from tellapart.search.summary import summarise_run
+from tellapart.search.summary import summarise_labels_run, summarise_run
 from tellapart.search.training import train
 
 
@@ -123,7 +123,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Fit to paths, PIL images or arrays. Images of one group are held out together.
 
-        An unreadable image is skipped with a warning.
+        For several labels per image, ``labels`` holds a set for each, or is a matrix of 0 and 1. An
+        unreadable image is skipped with a warning.
         """
         started = time.perf_counter()
         options = Options.of(
@@ -139,45 +140,36 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             folds=int(self.cv) if isinstance(self.cv, Integral) else None,
             find_groups=self.find_groups,
         )
-        images, y = Images.of(images), column_or_1d(labels)
-        units: Array = np.full(len(images), None) if groups is None else column_or_1d(groups)
-        if not len(images) == len(y) == len(units):
-            given = f"{len(y)} labels" if len(y) != len(images) else f"{len(units)} groups"
-            raise TellapartError(f"There are {len(images)} images and {given}; give one for each.")
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # It takes few images a class for regression.
-            check_classification_targets(y)
+        images, ledger = Images.of(images), Ledger(Progress(shown=self.verbose))
+        if several := _label_sets(labels):
+            known, sets = several
+        else:
+            y = column_or_1d(labels)
+            # It takes few images a class for regression.
+            with warnings.catch_warnings(action="ignore"):
+                check_classification_targets(y)
+            known, sets = np.unique(y).tolist(), [(label,) for label in y.tolist()]
+        dataset = Dataset.of(images, [in_order(map(str, own)) for own in sets], groups)
         if self.cv is not None and options.folds is None:
-            splits = check_cv(self.cv).split(images, y, groups)
-            every = np.arange(len(y))
+            splits = () if several else check_cv(self.cv).split(images, y, groups)
+            every = np.arange(len(images))
             options = replace(options, folds=[(every[kept], every[held]) for kept, held in splits])
-        classes = {str(label): label for label in np.unique(y).tolist()}
-        positions = {name: position for position, name in enumerate(classes)}
-        rows = [
-            Row(source, name, (str(label),), group=_group_name(group))
-            for (source, name), label, group in zip(
-                images.named(), y.tolist(), units.tolist(), strict=True
+        classes = {str(label): label for label in known}
+        order = {name: position for position, name in enumerate(classes)}.__getitem__
+        if several:
+            fit = train_labels(
+                dataset, options, ledger, started=started, order=order, names=[*classes]
             )
-        ]
-        ledger = Ledger(Progress(shown=self.verbose))
-        run = train(Dataset(rows), options, ledger, started=started, order=positions.__getitem__)
-        if ledger.skipped:
-            listed = some((f"{path} ({reason})" for path, reason in ledger.skipped), 3)
-            warnings.warn(
-                f"Skipped {counted(len(ledger.skipped), 'image')}: {listed}", stacklevel=2
-            )
-        if ledger.missing_weights:
-            warnings.warn(
-                f"Trained without pretrained weights. {ledger.missing_weights}", stacklevel=2
-            )
-        self.model_ = replace(
-            run.model, classes=tuple(classes[name] for name in run.training.classes)
-        )
-        self.classes_ = self.model_.classes_
-        self.summary_ = summarise_run(run, ledger, time.perf_counter() - started)
-        self.estimate_ = self.summary_["estimate"]
-        run.tidy()
+            model, names = fit.model, list(classes)
+            self.summary_ = summarise_labels_run(fit, ledger, time.perf_counter() - started)
+        else:
+            run = train(dataset, options, ledger, started=started, order=order)
+            model, names = run.model, run.training.classes
+            self.summary_ = summarise_run(run, ledger, time.perf_counter() - started)
+            run.tidy()
+        ledger.warn()
+        self.model_ = replace(model, classes=tuple(classes[name] for name in names))
+        self.classes_, self.estimate_ = self.model_.classes_, self.summary_["estimate"]
         return self
 
     def predict(self, images: Images | Iterable[Source]) -> Array:
@@ -212,6 +204,18 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _group_name(group: object) -> str | None:
-    is_missing = group is None or (isinstance(group, float) and np.isnan(group))
-    return None if is_missing else str(group)
+def _label_sets(labels: Any) -> tuple[list[Any], list[Any]] | None:
+    """Return all labels in order and those of each image, or None where each has just one."""
+    rows = list(labels) if isinstance(labels, list | tuple) else list(np.atleast_1d(labels))
+    if not rows or not all(isinstance(row, list | tuple | set | np.ndarray) for row in rows):
+        return None
+    sets = [np.array(list(row)).tolist() for row in rows]
+    present, widths = {label for own in sets for label in own}, {len(own) for own in sets}
+    if not isinstance(rows[0], set):
+        if widths == {1}:
+            return None
+        if len(widths) == 1 and present <= {0, 1}:
+            return list(range(widths.pop())), [np.flatnonzero(own).tolist() for own in sets]
+    if any("|" in str(label) for label in present):
+        raise TellapartError("Where an image has several labels, none may hold a |.")
+    return sorted(present), sets

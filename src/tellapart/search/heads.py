@@ -1,9 +1,4 @@
-"""Fitting every candidate head, and averaging them into one.
-
-Each feature is centred and divided by its deviation, and each view is scaled to the same total
-variance. None of that uses labels. A mix of views is then a weighted sum of their Gram matrices,
-and an average of linear heads is again one linear head.
-"""
+"""Weighing candidate heads by their held-out scores, and averaging them into one."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from tellapart.classifiers.head import LinearHead
 from tellapart.classifiers.ridge import PrimalRidge, fit_dual
@@ -30,9 +24,9 @@ from tellapart.evaluation.selection import (
     squared_errors,
 )
 from tellapart.features.extractor import Views
-from tellapart.search.catalogue import PENALTIES, mixes_for
+from tellapart.search.catalogue import PENALTIES
 from tellapart.search.labelled import Labelled
-from tellapart.search.scales import feature_scales
+from tellapart.search.mixes import Mixes, Projection, centred_head
 
 _SMOOTHING = 0.1
 """The part of the squared error in the loss of a metric that ranks, which alone is rough."""
@@ -127,18 +121,8 @@ def blend(
     return Blend(candidates, calibration, decision, held_out, corrected, optimism)
 
 
-class Projection(NamedTuple):
-    """A linear map of the views, (x − mean)·matrix, onto fewer features."""
-
-    mean: Floats
-    matrix: Floats
-
-    def __call__(self, features: Floats) -> Floats:
-        return ((features - self.mean) @ self.matrix).astype("<f2")
-
-
-class MixSearch:
-    """Fits every mix at every penalty in the dual form, which suits up to a few thousand images."""
+class MixSearch(Mixes):
+    """The mixes for one label per image, weighed by their held-out scores."""
 
     def __init__(
         self,
@@ -149,69 +133,15 @@ class MixSearch:
         progress: Progress,
     ) -> None:
         _, classes, truth, plan, metric = labelled
-        self._views, self._mixes = views, mixes_for(views)
-        self._standardise(features)
-        grams = {name: self._rows[:, view] @ self._rows[:, view].T for name, view in views.items()}
         targets = np.eye(len(classes), dtype=np.float32)[truth]
-        self._class_shares = targets.mean(axis=0)
-        folds, owners = plan.left_out()
-        self._coefficients = np.empty(
-            (len(self._mixes) * len(PENALTIES), *targets.shape), np.float32
-        )
-        scores = np.empty_like(self._coefficients)
-        seconds: dict[str, float] = {}
-        for name, mix in progress.track(self._mixes.items(), len(self._mixes), "Trying mixes"):
-            gram = np.zeros((len(truth),) * 2, np.float32)
-            for view, share in mix.items():
-                gram += share * grams[view]
-            for penalty in PENALTIES:
-                start, index = time.perf_counter(), len(seconds)
-                self._coefficients[index], scores[index] = fit_dual(
-                    gram, targets, penalty, folds, owners
-                )
-                seconds[f"{name}, penalty {penalty:g}"] = time.perf_counter() - start
-        self.blend = blend(seconds, scores, truth, plan, metric, rng)
-        gram = np.zeros_like(gram)
-        for view in views:
-            gram += self._shares(view).sum() * grams[view]
+        super().__init__(features, views)
+        self.blend = blend(*self.fit(targets, plan, progress), truth, plan, metric, rng)
+        gram = self.settle(self.blend.weights)
 
         def refit(rows: Ints, penalty: float, folds: list[Ints]) -> Floats:
             return fit_dual(gram[np.ix_(rows, rows)], targets[rows], penalty, folds).held_out
 
         self.retrial = _retrial(self.blend, truth, refit)
-
-    def head(self) -> LinearHead:
-        """Return the weighted average of the candidates."""
-        weights = np.empty((len(self._scale), len(self._class_shares)), np.float32)
-        for name, view in self._views.items():
-            coefficients = np.tensordot(self._shares(name), self._coefficients, axes=1)
-            weights[view] = self._rows[:, view].T @ coefficients
-        return _head(weights * self._scale[:, None], self._mean, self._class_shares)
-
-    def projection(self, width: int) -> Projection:
-        """Return the leading principal components of the mixes' weighted average."""
-        stretch = np.empty_like(self._scale)
-        for name, view in self._views.items():
-            stretch[view] = np.sqrt(self._shares(name).sum())
-        rows = self._rows * stretch
-        spectrum, basis = eigh(rows @ rows.T, driver="evd", overwrite_a=True, check_finite=False)
-        kept = max(1, min(width, int((spectrum > 1e-6 * spectrum[-1]).sum())))
-        matrix = rows.T @ (basis[:, -kept:] / np.sqrt(spectrum[-kept:].clip(min=1e-12)))
-        matrix *= (stretch * self._scale)[:, None]
-        return Projection(self._mean, matrix)
-
-    def _shares(self, view: str) -> Floats:
-        """Return each candidate's weight times the share of its mix that this view has."""
-        shares = np.repeat([mix.get(view, 0) for mix in self._mixes.values()], len(PENALTIES))
-        return (shares * self.blend.weights).astype(np.float32)
-
-    def _standardise(self, features: Floats) -> None:
-        self._rows = features.astype(np.float32)
-        self._mean = self._rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self._rows -= self._mean
-        variance = np.einsum("nd,nd->d", self._rows, self._rows) / len(features)
-        self._scale = feature_scales(variance, self._views)
-        self._rows *= self._scale
 
 
 def fit_reduced(
@@ -239,13 +169,8 @@ def fit_reduced(
         own = ridge if is_all else PrimalRidge(reduced[rows], truth[rows], len(counts))
         return own.held_out((penalty,), folds)[0]
 
-    head = _head(projection.matrix @ weights.astype(np.float32), projection.mean, at_mean)
+    head = centred_head(projection.matrix @ weights.astype(np.float32), projection.mean, at_mean)
     return head, result, _retrial(result, truth, refit)
-
-
-def _head(weights: Floats, mean: Floats, scores_at_mean: Floats) -> LinearHead:
-    bias = scores_at_mean - mean.astype(np.float64) @ weights
-    return LinearHead(np.ascontiguousarray(weights.T, np.float32), bias.astype(np.float32))
 
 
 def _retrial(

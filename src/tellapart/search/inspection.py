@@ -99,10 +99,10 @@ def inspect(
         note_shortcuts(grouped(training, ledger, find=True)[0], ledger)
     counts = {}
     for split in SPLITS:
-        if tally := Counter(entry.label for entry in entries if entry.row.split == split):
+        if tally := Counter(one for e in entries if e.row.split == split for one in e.row.labels):
             counts[split] = {name: tally[name] for name in sorted(tally, key=natural_key)}
     _note_balance(counts, ledger)
-    if check_labels := check_labels and roll.truth.max() > 0:
+    if check_labels := check_labels and roll.truth.max() > 0 and not dataset.multi_label:
         findings += _suspects(entries, options, ledger)
     findings.sort(key=lambda finding: list(KINDS).index(finding.kind))
     return Inspection(counts, findings, ledger.notes, bool(check_labels), entries)

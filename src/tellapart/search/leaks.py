@@ -48,6 +48,17 @@ def grouped(
     return [entry._replace(unit=unit) for entry, unit in pairs], grouping
 
 
+def apart(
+    entries: Sequence[Entry], ledger: Ledger, *, find: bool
+) -> tuple[list[Entry], list[Entry], Grouping]:
+    """Return the grouped training images, the test images that are new, and the grouping."""
+    training = [entry for entry in entries if entry.row.split != "test"]
+    training, grouping = grouped(training, ledger, find=find)
+    testing = [entry for entry in entries if entry.row.split == "test"]
+    testing = without_leaks(testing, Seen(training, None, find), ledger)
+    return training, grouped(testing, ledger, find=find, what="test")[0], grouping
+
+
 def note_shortcuts(entries: Sequence[Entry], ledger: Ledger) -> list[Shortcut]:
     found = shortcuts(Roll(entries), groups_of(entries))
     for cue, score, chance in found:

@@ -1,5 +1,6 @@
 """Keeping account of a data set's images: which are usable, and which are exact copies."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -82,6 +83,16 @@ class Ledger:
         """A sentence on the first skipped file, to end an error with; empty if there is none."""
         return "".join(f" Skipped {path}: {reason}." for path, reason in self.skipped[:1])
 
+    def warn(self) -> None:
+        """Tell a program, which sees no notes, what it must not miss."""
+        if self.skipped:
+            listed = some((f"{path} ({reason})" for path, reason in self.skipped), 3)
+            warnings.warn(f"Skipped {counted(len(self.skipped), 'image')}: {listed}", stacklevel=3)
+        if self.missing_weights:
+            warnings.warn(
+                f"Trained without pretrained weights. {self.missing_weights}", stacklevel=3
+            )
+
     def keep_readable(
         self, entries: Sequence[Entry], results: Iterable[Result | ImageError], title: str
     ) -> Iterator[tuple[Entry, Result]]:
@@ -95,7 +106,7 @@ class Ledger:
 
     def admit(self, dataset: Dataset, bands: Bands | None, cache: FeatureCache) -> list[Entry]:
         """Return the images that can be decoded, and account for all others."""
-        labels = dataset.labels
+        labels = ["|".join(row.labels) for row in dataset.rows]
         for text in dataset.notes:
             self.note(text)
         for skipped in dataset.skipped:
@@ -117,7 +128,8 @@ class Ledger:
                 f"Only the first page or frame is read of {counted(len(stacks), 'file')}: "
                 f"{some(stacks, 3)}. To use other pages of a TIFF, train with --bands."
             )
-        self._note_copies(entries)
+        if any(labels):
+            self._note_copies(entries)
         return entries
 
     def _note_copies(self, entries: Sequence[Entry]) -> None:

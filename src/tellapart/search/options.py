@@ -29,6 +29,9 @@ class Options:
     """A count, or the positions to train on and to hold out in each split."""
     find_groups: bool = True
     combine: str = "mean"
+    normal: tuple[str, ...] | None = None
+    """To train on normal images alone: patterns for their classes, or none if those are plain."""
+    false_alarms: float | None = None
 
     @classmethod
     def of(
@@ -58,6 +61,13 @@ class Options:
             else (method,),
             **others,
         )
+
+    def refuse(self, job: str, *names: str) -> None:
+        """Raise if one of these settings is given, which the job could not honour."""
+        for name in names:
+            if getattr(self, name) != getattr(Options, name):
+                option = "method" if name == "methods" else name
+                raise TellapartError(f"{job} cannot be combined with --{option}.")
 
     def __post_init__(self) -> None:
         if self.budget is not None and not (

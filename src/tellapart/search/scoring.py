@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from tellapart.core.arrays import Bools, Ints
 from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import TellapartError
 from tellapart.data.dataset import Dataset
+from tellapart.data.detectors import for_detector
 from tellapart.data.names import counted, natural_key, some
 from tellapart.evaluation.held_out import HeldOut
 from tellapart.evaluation.intervals import Rate
@@ -58,27 +60,32 @@ def without_flattery(
     model: Model, outcomes: Outcomes, flattering: float, ledger: Ledger
 ) -> Outcomes | None:
     """Leave out the images related to training images, if they score better than new ones could."""
-    is_related = np.array([entry.related_to is not None for entry in outcomes.entries])
-    if not is_related.any():
-        return outcomes
     right = model.decision(model.calibration(outcomes.held_out.scores)) == outcomes.held_out.truth
+    if len(kept := unflattering(outcomes.entries, right, flattering, ledger)) == len(right):
+        return outcomes
+    return replace(outcomes.part(kept), with_leaks=float(right.mean())) if len(kept) else None
+
+
+def unflattering(entries: Sequence[Entry], right: Bools, flattering: float, ledger: Ledger) -> Ints:
+    """Return the rows to keep: all, or those that are not related to training images."""
+    is_related = np.array([entry.related_to is not None for entry in entries])
+    if not is_related.any():
+        return np.arange(len(entries))
     found = (
         f"{counted(int(is_related.sum()), 'test image')} of {len(right):,} look like other views "
         "of training images"
     )
     if right[is_related].mean() <= flattering:
         ledger.note(f"{found}. They score no better than new images should, so they stay in.")
-        return outcomes
-    for entry in outcomes.entries:
+        return np.arange(len(entries))
+    for entry in entries:
         if entry.related_to:
             ledger.skip(entry.name, f"it is related to the training image {entry.related_to}")
     ledger.note(
         f"{found}, and are left out of the score. With them, the accuracy would be "
         f"{right.mean():.1%}. If they are in fact independent, add --no-find-groups."
     )
-    if is_related.all():
-        return None
-    return replace(outcomes.part(np.flatnonzero(~is_related)), with_leaks=float(right.mean()))
+    return np.flatnonzero(~is_related)
 
 
 def new_entries(
@@ -98,14 +105,15 @@ def new_entries(
             )
     entries = ledger.admit(dataset, model.members[0].extractor.conversion.bands, cache)
     ledger.progress.note(f"Found {counted(len(entries), 'image')} to score.")
-    if seen is None:
+    find &= model.task != "normal-only"
+    if seen is None and model.task != "words":
         ledger.note(
             "No state folder lies beside this model, so training images could not be ruled out."
         )
-    elif entries:
+    elif seen and entries:
         find &= seen.finds_groups
         if not (entries := without_leaks(entries, seen._replace(finds_groups=find), ledger)):
-            raise _nothing_new()
+            raise nothing_new()
     return grouped(entries, ledger, find=find, what="test")[0]
 
 
@@ -113,17 +121,22 @@ def score_new(
     model: Model, dataset: Dataset, seen: Seen | None, ledger: Ledger, *, find: bool = True
 ) -> Outcomes:
     """Score all of a data set that is new to the model."""
+    dataset.check_one_label_each()
+    if model.task == "multi-label":
+        raise TellapartError("This takes a model that gives one label per image.")
+    if model.rest is not None:
+        dataset = for_detector(dataset, model.names[1 - model.rest], model.names[model.rest])
     with FeatureCache(ledger.progress) as cache:
         entries = new_entries(model, dataset, seen, cache, ledger, find=find)
         outcomes = read_outcomes(model, entries, cache, ledger)
     if outcomes is None:
         raise TellapartError("None of the images could be read.")
     if not (outcomes := without_flattery(model, outcomes, seen.flattering if seen else 1, ledger)):
-        raise _nothing_new()
+        raise nothing_new()
     return outcomes
 
 
-def _nothing_new() -> TellapartError:
+def nothing_new() -> TellapartError:
     return TellapartError(
         "The model was trained on all of these images or their groups, so a score on them "
         "would say nothing. Give images that it has not seen; the run's report has the "

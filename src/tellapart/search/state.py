@@ -18,47 +18,71 @@ from tellapart.core.arrays import Array
 from tellapart.core.errors import TellapartError
 from tellapart.core.files import json_bytes
 from tellapart.data.dataset import Row
-from tellapart.data.layouts import read_dataset
+from tellapart.data.supplies import Supply
 from tellapart.data.survey import Form
 from tellapart.evaluation.held_out import HeldOut
+from tellapart.model.model import Model
 from tellapart.search.familiar import Library
 from tellapart.search.leaks import Seen
 from tellapart.search.ledger import Entry
+from tellapart.search.multi_label import LabelsRun, Tagged
 from tellapart.search.scored import Outcomes
+from tellapart.search.scoring import flattering_from
 from tellapart.search.training import Run
 
 _FORMAT = 2
 _IMAGES, _ARRAYS = "state/images.json", "state/held_out.npz"
 _SCORED = ("estimate", "test")
+_OPTIONS_KEPT = (
+    "backbone",
+    "size",
+    "bands",
+    "budget",
+    "seed",
+    "metric",
+    "positive",
+    "folds",
+    "normal",
+)
 _UNKNOWN_FORM = (1, 1, "", False)
 
 
-def state_files(run: Run, model_file: bytes, data: Path, pattern: str | None) -> dict[str, bytes]:
-    """Return the content of each state file, by name. ``pattern`` is that of ``--groups``."""
-    plan, entries = run.training.plan, run.training.entries
+def state_files(
+    run: Run | LabelsRun, model_file: bytes, supplies: Sequence[Supply]
+) -> dict[str, bytes]:
+    """Return the content of each state file, by name."""
+    entries = run.training.entries if isinstance(run, Run) else run.estimate.entries
     notes: dict[str, Any] = {
         "format": _FORMAT,
         "model": _digest(model_file),
-        "data": str(data.absolute()),
-        "pattern": pattern,
+        "data": supplies[0].path,
+        "pattern": supplies[0].pattern,
+        "supplies": [supply._asdict() for supply in supplies],
+        "options": {name: getattr(run.options, name) for name in _OPTIONS_KEPT},
         "finds_groups": run.options.find_groups,
         "combine": run.options.combine,
-        "flattering": run.flattering,
         "training": [_record(entry) for entry in entries],
         "test": [_record(entry) for entry in (run.test.entries if run.test else [])],
         "tuning": [],
         "scored": {},
     }
-    arrays: dict[str, Any] = {
+    arrays: dict[str, Any] = {"thumbnails": Roll(entries).thumbnails}
+    if isinstance(run, LabelsRun):
+        notes["flattering"] = flattering_from(run.estimate.measures.accuracy)
+        arrays |= {"scores": run.estimate.scores} | (
+            {"test_scores": run.test.scores} if run.test else {}
+        )
+        return State(Path(), notes, arrays).files()
+    plan, notes["flattering"] = run.training.plan, run.flattering
+    arrays |= {
         "groups": plan.groups,
         "folds": plan.folds,
         "judged": plan.judged,
         "scores": run.blend.held_out.scores,
         "corrected": run.blend.corrected,
-        "library": run.familiar.rows,
-        "sketches": run.familiar.sketches,
-        "thumbnails": Roll(entries).thumbnails,
     } | {f"picture_{name}": np.asarray(picture) for name, picture in run.pictures.items()}
+    if run.familiar:
+        arrays |= {"library": run.familiar.rows, "sketches": run.familiar.sketches}
     for name, scored in zip(_SCORED, (run.estimate, run.test), strict=True):
         if scored:
             one = scored.outcomes
@@ -66,7 +90,7 @@ def state_files(run: Run, model_file: bytes, data: Path, pattern: str | None) ->
     if run.test:
         test = run.test.outcomes
         arrays |= {"test_scores": test.held_out.scores, "test_groups": test.held_out.groups}
-        arrays["test_sketches"] = test.sketches
+        arrays |= {} if test.sketches is None else {"test_sketches": test.sketches}
     return State(Path(), notes, arrays).files()
 
 
@@ -114,21 +138,41 @@ class State:
     def data(self) -> Path:
         return Path(self.notes["data"])
 
+    def supplies(self, data: Path | None = None) -> list[Supply]:
+        """Return where the run's images came from. ``data`` is where the first have moved to."""
+        with _blaming(self.folder):
+            first = {"path": self.notes["data"], "pattern": self.notes["pattern"]}
+            supplies = [Supply(**one) for one in self.notes.get("supplies", [first])]
+        return (
+            [supplies[0]._replace(path=str(data.absolute())), *supplies[1:]] if data else supplies
+        )
+
     def rows(self, data: Path | None = None) -> dict[str, Row]:
         """Return the run's images by name: from ``data``, or else from where they were."""
-        try:
-            return {row.name: row for row in read_dataset(data or self.data).rows}
-        except (TellapartError, OSError):
-            if data:
-                raise
-            return {}
+        rows: dict[str, Row] = {}
+        for number, supply in enumerate(self.supplies(data)):
+            try:
+                rows |= {row.name: row for row in supply._replace(pattern=None, by=()).read().rows}
+            except (TellapartError, OSError):
+                if data and not number:
+                    raise
+        return rows
+
+    def tagged(self, model: Model, rows: dict[str, Row]) -> tuple[Tagged, Tagged | None]:
+        """Return the estimate and the test of a run with several labels per image."""
+        with _blaming(self.folder):
+            training, test = self._entries("training", rows), self._entries("test", rows)
+            return (
+                Tagged.of(model, "out-of-fold", training, self.arrays["scores"]),
+                Tagged.of(model, "test", test, self.arrays["test_scores"]) if test else None,
+            )
 
     @property
     def pictures(self) -> dict[str, Image.Image]:
         kinds = {name.removeprefix("picture_"): name for name in self.arrays if "picture_" in name}
         return {kind: Image.fromarray(self.arrays[name]) for kind, name in kinds.items()}
 
-    def restored(self, rows: dict[str, Row]) -> tuple[list[Outcomes | None], Library]:
+    def restored(self, rows: dict[str, Row]) -> tuple[list[Outcomes | None], Library | None]:
         """Return the estimate's and the test's outcomes, and the library.
 
         ``rows`` says where the images are now, by name.
@@ -139,7 +183,7 @@ class State:
             for name, (origin, names, optimism, with_leaks) in self.notes["scored"].items():
                 if name == "test":
                     entries, scores = self._entries("test", rows), arrays["test_scores"]
-                    corrected, sketches = None, arrays["test_sketches"]
+                    corrected, sketches = None, arrays.get("test_sketches")
                     groups = arrays["test_groups"]
                 else:
                     entries = [training[row] for row in np.flatnonzero(arrays["judged"])]
@@ -155,6 +199,8 @@ class State:
                 used = {image["fingerprint"] for image in self.notes["tuning"]}
                 new = np.flatnonzero([entry.fingerprint not in used for entry in test.entries])
                 found[1] = test.part(new) if len(new) else None
+            if "library" not in arrays:
+                return found, None
             return found, Library([training[row] for row in arrays["library"]], arrays["sketches"])
 
     def changed(self, model_file: bytes, tuning: Sequence[Entry]) -> "State":
@@ -181,7 +227,8 @@ class State:
             name, label = image["path"], image["label"]
             columns = tuple(map(tuple, image.get("columns", ())))
             source = rows[name].source if name in rows else ""
-            row = Row(source, name, (label,), image["split"], image["group"], columns)
+            labels = tuple(image.get("labels", (label,)))
+            row = Row(source, name, labels, image["split"], image["group"], columns)
             thumbnail = b"" if thumbnails is None else thumbnails[first + position].tobytes()
             form, unit = Form(*image.get("form", _UNKNOWN_FORM)), image.get("unit", position)
             entries.append(
@@ -211,7 +258,7 @@ def _record(entry: Entry) -> dict[str, Any]:
         "fingerprint": entry.fingerprint,
         "form": entry.form,
         "columns": entry.row.columns,
-    }
+    } | ({} if len(entry.row.labels) == 1 else {"labels": entry.row.labels})
 
 
 def _digest(model_file: bytes) -> str:

@@ -15,6 +15,7 @@ from tellapart.evaluation.planning import hoeffding_margin, images_needed
 from tellapart.evaluation.suspects import suspect_labels
 from tellapart.model.model import Model
 from tellapart.search.ledger import Ledger
+from tellapart.search.multi_label import LabelsRun, Tagged
 from tellapart.search.probing import Probes
 from tellapart.search.scored import Scored
 from tellapart.search.training import Run
@@ -55,9 +56,38 @@ def summarise_run(run: Run, ledger: Ledger, seconds: float) -> Summary:
 
 
 def summarise_test(model: Model, test: Scored | None, ledger: Ledger, seconds: float) -> Summary:
+    return summarise_scores("test", test) | summarise_model(model, ledger, seconds)
+
+
+def summarise_words(model: Model, ledger: Ledger, seconds: float) -> Summary:
+    unmeasured = {"counts": dict.fromkeys(model.names, 0), "candidates": []}
+    return (
+        unmeasured
+        | summarise_scores("estimate", None)
+        | summarise_test(model, None, ledger, seconds)
+    )
+
+
+def summarise_labels_run(run: LabelsRun, ledger: Ledger, seconds: float) -> Summary:
+    return {
+        "counts": {one.name: one.images for one in run.estimate.measures.labels},
+        **summarise_tagged("estimate", run.estimate),
+        **summarise_tagged("test", run.test),
+        "candidates": plain(run.candidates),
+        "device": run.device,
+    } | summarise_model(run.model, ledger, seconds)
+
+
+def summarise_tagged(name: str, tagged: Tagged | None) -> Summary:
+    if tagged is None:
+        return summarise_scores(name, None)
+    return {name: _headline(tagged.measures.accuracy), f"{name}_details": plain(tagged.measures)}
+
+
+def summarise_model(model: Model, ledger: Ledger, seconds: float) -> Summary:
     return {
         "classes": model.names,
-        **summarise_scores("test", test),
+        "task": model.task,
         "test_uses": None,
         "decision": summarise_decision(model),
         "method": model.method,
@@ -93,8 +123,11 @@ def summarise_scores(name: str, scored: Scored | None) -> Summary:
             f"{margin:g}": _more_needed(measures, margin) for margin in _MARGINS
         },
     }
-    headline = dict(zip(("accuracy", "low", "high"), measures.accuracy, strict=True))
-    return {name: headline, f"{name}_details": details}
+    return {name: _headline(measures.accuracy), f"{name}_details": details}
+
+
+def _headline(accuracy: Rate) -> Summary:
+    return dict(zip(("accuracy", "low", "high"), accuracy, strict=True))
 
 
 def summarise_probes(probes: Probes | None, scores: Sequence[Scored]) -> Summary:

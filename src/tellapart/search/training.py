@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,10 @@ from tellapart.evaluation.policy import Policy
 from tellapart.model.evidence import Evidence
 from tellapart.model.model import Model
 from tellapart.search.built import Built, retried
-from tellapart.search.familiar import Familiar
+from tellapart.search.familiar import Familiar, Library
 from tellapart.search.heads import Blend
 from tellapart.search.labelled import FOLDS, Labelled, Labeller
-from tellapart.search.leaks import Seen, grouped, note_shortcuts, without_leaks
+from tellapart.search.leaks import apart, note_shortcuts
 from tellapart.search.ledger import Entry, Ledger
 from tellapart.search.menu import WITHOUT_WEIGHTS
 from tellapart.search.method import Method
@@ -47,17 +47,32 @@ class Run:
     device: str
     training: Labelled
     blend: Blend
-    estimate: Scored | None
     test: Scored | None
-    flattering: float
-    familiar: Familiar
-    found: dict[str, int]
-    ungrouped: float | None
-    shortcuts: list[Shortcut]
-    growth: Growth | None
-    curve: list[dict[str, Any]]
-    pictures: dict[str, Image]
-    _afterwards: list[Callable[[], None]]
+    estimate: Scored | None = None
+    flattering: float = 1.0
+    familiar: Familiar | None = None
+    found: dict[str, int] = field(default_factory=dict)
+    ungrouped: float | None = None
+    shortcuts: list[Shortcut] = field(default_factory=list)
+    growth: Growth | None = None
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    pictures: dict[str, Image] = field(default_factory=dict)
+    _afterwards: list[Callable[[], None]] = field(default_factory=list)
+
+    @property
+    def library(self) -> Library | None:
+        if self.familiar is None:
+            return None
+        entries = [self.training.entries[row] for row in self.familiar.rows]
+        return Library(entries, self.familiar.sketches)
+
+    def deciding(self, model: Model) -> "Run":
+        """Return the run with the figures of the same model under other decisions."""
+        estimate, test = (
+            one and Scored.of(model, one.outcomes, self.options.combine)
+            for one in (self.estimate, self.test)
+        )
+        return replace(self, model=model, estimate=estimate, test=test)
 
     def tidy(self) -> None:
         """Delete the checkpoints, once the model is safe."""
@@ -84,16 +99,13 @@ def train(
     with FeatureCache(ledger.progress) as cache:
         entries = ledger.admit(dataset, bench.bands, cache)
         training = [entry for entry in entries if entry.row.split != "test"]
-        _say_what_was_found(entries, training, ledger)
+        say_what_was_found(entries, ledger)
         classes, _, metric = Labeller(ledger, order, None, options).aim(training)
         check_combine(options.combine, metric.positive, entries)
         if metric.positive is not None:  # A sample of the images might have another rarer class.
             options = replace(options, positive=classes[metric.positive])
-        training, grouping = grouped(training, ledger, find=options.find_groups)
+        training, testing, grouping = apart(entries, ledger, find=options.find_groups)
         shortcuts = note_shortcuts(training, ledger)
-        testing = [entry for entry in entries if entry.row.split == "test"]
-        testing = without_leaks(testing, Seen(training, None, options.find_groups), ledger)
-        testing = grouped(testing, ledger, find=options.find_groups, what="test")[0]
 
         bench.prepare(training)
         methods = _spelled_out(methods, bench)
@@ -186,11 +198,10 @@ def _estimate(model: Model, labelled: Labelled, blend: Blend, combine: str) -> S
     return Scored.of(model, outcomes, combine) if judged else None
 
 
-def _say_what_was_found(
-    entries: Sequence[Entry], training: Sequence[Entry], ledger: Ledger
-) -> None:
+def say_what_was_found(entries: Sequence[Entry], ledger: Ledger) -> None:
+    training = [entry for entry in entries if entry.row.split != "test"]
     splits = Counter(entry.row.split for entry in entries)
-    counts = Counter(entry.label for entry in training)
+    counts = Counter(label for entry in training for label in entry.row.labels)
     sizes = ", ".join(
         counted(splits[split], f"{name} image") for split, name in SPLITS.items() if splits[split]
     )

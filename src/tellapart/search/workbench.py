@@ -25,6 +25,7 @@ from tellapart.search.labelled import Labelled, Labeller
 from tellapart.search.ledger import Entry, Ledger
 from tellapart.search.method import Method
 from tellapart.search.options import Options
+from tellapart.search.view_reader import ViewReader
 
 _LEAST_FOR_VIEWS = 32
 _PRETRAINED = ("ridge", "backbone", "tokens", "finetune")
@@ -102,6 +103,10 @@ class Workbench:
     def fit_default(
         self, training: list[Entry], testing: list[Entry], cache: FeatureCache, label: Labeller
     ) -> tuple[Labelled, Built, Blend]:
+        return DefaultFit(self.reader(training + testing, cache), self.rng, label)(training)
+
+    def reader(self, entries: list[Entry], cache: FeatureCache) -> ViewReader:
+        """Return the reader of the default views, at the size that the budget allows."""
         if (budget := self.options.budget) is None:
             extractor = self.default_views(self.sizes[0])
         else:
@@ -110,8 +115,8 @@ class Workbench:
                 self.deadline,
                 self.sizes,
                 self.default_views,
-                training + testing,
+                entries,
                 cache,
                 self.ledger,
             )
-        return DefaultFit(extractor, cache, self.ledger, self.rng, label)(training)
+        return ViewReader(extractor, cache, self.ledger)

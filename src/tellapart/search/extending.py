@@ -1,0 +1,85 @@
+"""Training a run again as it was trained, with more images or classes."""
+
+from dataclasses import replace
+from typing import Any
+
+from tellapart.core.errors import TellapartError, TooFewError
+from tellapart.data.dataset import Dataset
+from tellapart.data.names import counted, some
+from tellapart.model.model import Model
+from tellapart.search.ledger import Ledger
+from tellapart.search.options import Options
+from tellapart.search.state import State
+
+
+def same_options(model: Model, state: State) -> Options:
+    """Return the options that fit the model's kind of head to its views again, with no search."""
+    conversion, notes = model.members[0].extractor.conversion, state.notes
+    kept = notes.get("options") or {"backbone": model.backbone, "bands": conversion.bands}
+    settings: dict[str, Any] = {
+        name: tuple(one) if isinstance(one, list) else one for name, one in kept.items()
+    }
+    options = Options(
+        **settings,
+        find_groups=notes.get("finds_groups", True),
+        combine=notes.get("combine", "mean"),
+    )
+    options = options if model.backbone else replace(options, backbone=None)
+    if model.method:
+        return replace(options, methods=(model.method,))
+    methods = () if model.task == "normal-only" else ("ridge",)
+    return replace(options, methods=methods, size=conversion.size, budget=None)
+
+
+def note_changes(model: Model, state: State, dataset: Dataset) -> Dataset:
+    """Say what is new, or raise if a class would be lost."""
+    before = {image["path"] for image in state.notes["training"]}
+    trained = dataset.split("train", "val")
+    own = [] if model.task == "normal-only" else model.names
+    if lost := [name for name in own if name not in trained.counts]:
+        raise TellapartError(
+            f"The run's images of {some(lost)} are no longer in {state.data}. Say where they are "
+            "with --data, or train anew."
+        )
+    now = {row.name for row in trained.rows}
+    classes = [name for name in trained.counts if own and name not in own]
+    return dataset.noting(
+        f"Added {counted(len(now - before), 'training image')}"
+        + f", and the classes {some(classes)}" * bool(classes)
+        + f"; {len(before - now):,} of the earlier ones are gone" * bool(before - now)
+        + "."
+    )
+
+
+def deciding_as(old: Model, new: Model, ledger: Ledger) -> Model:
+    """Ask of the new model what `decide` had asked of the old one, as far as that can be."""
+    names, policy = old.names, old.policy
+    if old.task == "multi-label":
+        assert old.baseline is not None
+        assert old.decision.set_floors is not None
+        for name, floor, first in zip(
+            names, old.decision.set_floors, old.baseline.gains, strict=True
+        ):
+            new = new if floor == first else new.decide(positive=name, threshold=float(floor))
+    settings = {name: value for name, value in vars(policy).items() if value is not None}
+    if policy.positive is not None:
+        settings["positive"] = names[policy.positive]
+    if new.names != names and (lapsed := [key for key in ("costs", "priors") if key in settings]):
+        ledger.note(
+            f"The {' and '.join(lapsed)} lack the new classes. Give them to `decide` again."
+        )
+        settings = {name: value for name, value in settings.items() if name not in lapsed}
+    if len(new.names) > len(names) and settings.keys() == {"positive"} and len(names) == 2:
+        settings = {}  # Of two classes, one is the positive one unasked.
+    rate = old.novelty.false_alarms if old.novelty and new.novelty else None
+    try:
+        new = new.decide(**settings) if settings else new
+    except TooFewError as error:
+        ledger.note(f"The earlier settings of `decide` could not be kept. {error}")
+    if (
+        rate
+        and new.novelty
+        and rate * (len(old.novelty.familiar if old.novelty else ()) + 1) > 1.001
+    ):
+        new = replace(new, novelty=new.novelty.at_rate_if_possible(rate))
+    return new
