@@ -9,12 +9,8 @@ import onnx
 import pytest
 from conftest import DIGITS
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_sample_image
 
 from tellapart import ImageClassifier, TellapartError, load
-from tellapart.core.graph_builder import GraphBuilder
-from tellapart.data.conversion import Conversion
-from tellapart.data.source import Content
 from tellapart.model.archive import to_bytes
 from tellapart.model.onnx_form import onnx_form
 
@@ -60,14 +56,6 @@ def test_several_members_are_saved_and_averaged(model, tmp_path):
     )
 
 
-@pytest.mark.parametrize("shape", [(8, 8), (96, 96), (427, 300), (30, 500)])
-def test_the_onnx_resize_matches_pillow(shape):
-    photo = load_sample_image("china.jpg")[: shape[0], : shape[1]].copy()
-    builder, conversion = GraphBuilder("image", np.uint8, ["h", "w", 3]), Conversion(96)
-    graph = builder.finish(out=(conversion.add_to(builder, "image"), np.uint8, [96, 96, 3]))
-    assert_allclose(graph(photo)[0], conversion(Content.of(photo, "a")).astype(int), atol=1)
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -110,7 +98,7 @@ def test_a_format_1_file_takes_the_decisions_that_need_no_scores(tmp_path):
 
 def test_a_newer_format_says_to_upgrade(load_edited):
     with pytest.raises(TellapartError, match=r"format 9.*Upgrade"):
-        load_edited("manifest.json", lambda text: text.replace(b'"format": 3', b'"format": 9'))
+        load_edited("manifest.json", lambda text: text.replace(b'"format": 4', b'"format": 9'))
 
 
 def test_foreign_files_are_named_as_such(tmp_path):

@@ -9,8 +9,9 @@ from sklearn.model_selection import (
     cross_val_predict,
 )
 
-from tellapart.classifiers import ridge
-from tellapart.classifiers.ridge import PrimalRidge, fit_dual
+from tellapart.classifiers import primal_ridge
+from tellapart.classifiers.primal_ridge import PrimalRidge
+from tellapart.classifiers.ridge import fit_dual
 from tellapart.evaluation.folds import FoldPlan, members_of
 
 FOLDS = {
@@ -41,7 +42,7 @@ def test_dual_form_equals_refitting(width, folds):
 
 @pytest.mark.parametrize("folds", FOLDS.values(), ids=FOLDS)
 def test_primal_form_equals_refitting(folds, monkeypatch):
-    monkeypatch.setattr(ridge, "_BLOCK", 9)
+    monkeypatch.setattr(primal_ridge, "_BLOCK", 9)
     X, truth, Y = problem(5)
     fit = PrimalRidge(X, truth, 3)
     for penalty, scores in zip((0.1, 7), fit.held_out((0.1, 7), members_of(folds)), strict=True):

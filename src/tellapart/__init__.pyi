@@ -6,6 +6,7 @@ from . import evaluation as evaluation
 from . import features as features
 from . import nets as nets
 from ._version import __version__ as __version__
+from .core.cluster import on_ray as on_ray
 from .core.errors import TellapartError as TellapartError
 from .data.conversion import read_image as read_image
 from .data.distortions import distort as distort

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tellapart.classifiers.ridge import PrimalRidge
+from tellapart.classifiers.primal_ridge import PrimalRidge
 from tellapart.core.arrays import Floats, Ints
 from tellapart.core.errors import TellapartError
 from tellapart.evaluation.assessment import calibrate

@@ -63,6 +63,7 @@ Bands = Annotated[
     ),
 ]
 Device = Annotated[str, option("NAME", "auto, cpu, cuda or cuda:N.")]
+Ray = Annotated[str | None, option("local|ADDRESS", "Spread the images over a Ray cluster.")]
 MetricName = Annotated[
     str | None,
     option(

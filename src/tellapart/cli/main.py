@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tellapart._version import __version__
-from tellapart.cli import unlabelled_commands
+from tellapart.cli import shipping_commands, unlabelled_commands
 from tellapart.cli.arguments import (
     STARTED,
     Backbone,
@@ -26,6 +26,7 @@ from tellapart.cli.arguments import (
     NoFinding,
     Overwrite,
     Positive,
+    Ray,
     ReportFolder,
     Run,
     RunFolder,
@@ -33,6 +34,7 @@ from tellapart.cli.arguments import (
     band_numbers,
     option,
 )
+from tellapart.core.cluster import on_ray
 from tellapart.core.errors import TellapartError
 from tellapart.core.progress import printable
 from tellapart.core.settings import DEFAULT_BACKBONE
@@ -114,6 +116,7 @@ def train(
     size: Size = None,
     bands: Bands = None,
     device: Device = "auto",
+    ray: Ray = None,
     seed: Annotated[
         int,
         typer.Option(
@@ -130,11 +133,13 @@ def train(
             "--normal and --false-alarms belong to --normal-only. For other models, see "
             "`tellapart decide`."
         )
+    if ray and device not in ("auto", "cpu"):
+        raise TellapartError("--ray uses the nodes' processors, and takes no --device.")
     options = Options.of(
         backbone,
         size,
         band_numbers(bands),
-        device,
+        "cpu" if ray else device,
         budget,
         seed,
         method,
@@ -146,16 +151,17 @@ def train(
         normal=tuple(normal or ()) if normal_only else None,
         false_alarms=false_alarms,
     )
-    run_train(
-        data,
-        output,
-        options,
-        groups=groups,
-        by=by or (),
-        multi_label=multi_label,
-        overwrite=overwrite,
-        started=STARTED,
-    )
+    with on_ray(ray):
+        run_train(
+            data,
+            output,
+            options,
+            groups=groups,
+            by=by or (),
+            multi_label=multi_label,
+            overwrite=overwrite,
+            started=STARTED,
+        )
 
 
 @app.command()
@@ -211,13 +217,34 @@ def predict(
         Path | None,
         option("DIR", "For a normal-only model: show where each flagged image differs."),
     ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write the rows here. After an interruption, the same command goes on.",
+        ),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start that file anew.")] = False,
+    ray: Ray = None,
 ) -> None:
     """Label images; print CSV with a row for each."""
     from tellapart.cli.predict import run_predict
     from tellapart.cli.sorting import Sorting
 
     sorting = Sorting(copy_to, link_to, heat_maps)
-    run_predict(model, paths, sorting, as_json=as_json, groups=groups, combine=combine)
+    run_predict(
+        model,
+        paths,
+        sorting,
+        as_json=as_json,
+        groups=groups,
+        combine=combine,
+        output=output,
+        overwrite=overwrite,
+        ray=ray,
+    )
 
 
 @app.command()
@@ -232,6 +259,7 @@ def evaluate(
     combine: Combine = "mean",
     no_find_groups: NoFinding = False,
     full: Full = False,
+    ray: Ray = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a model on labelled images that it has not seen."""
@@ -240,17 +268,18 @@ def evaluate(
     options = Options(
         metric=metric, positive=positive, find_groups=not no_find_groups, combine=combine
     )
-    run_evaluate(
-        model,
-        data,
-        output,
-        options,
-        groups=groups,
-        by=by or (),
-        full=full,
-        overwrite=overwrite,
-        started=STARTED,
-    )
+    with on_ray(ray):
+        run_evaluate(
+            model,
+            data,
+            output,
+            options,
+            groups=groups,
+            by=by or (),
+            full=full,
+            overwrite=overwrite,
+            started=STARTED,
+        )
 
 
 @app.command()
@@ -391,6 +420,8 @@ for _command in (
     unlabelled_commands.zero_shot,
     unlabelled_commands.cluster,
     unlabelled_commands.label,
+    shipping_commands.export,
+    shipping_commands.serve,
 ):
     app.command()(_command)
 
@@ -400,7 +431,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # What a decoder has to say about a bad file reaches the user as that file's reason.
     warnings.filterwarnings("ignore", module="PIL|pydicom")
-    for decoder in ("PIL", "imagecodecs", "tifffile"):
+    for decoder in ("PIL", "imagecodecs", "python_multipart", "tifffile"):
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
     try:
         app(prog_name="tellapart")

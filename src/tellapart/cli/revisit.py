@@ -70,7 +70,7 @@ def run_decide(
     state, tuning = State.beside(file), list[Entry]()
     settings["priors"] = settings["priors"] and _priors(settings["priors"])
     if priors_from:
-        images = image_files([str(priors_from)])
+        images = list(image_files([str(priors_from)]))
         tracked = ledger.progress.track(images, len(images), "Reading images")
         settings["priors"] = model.estimate_priors(tracked)
     if on:

@@ -136,7 +136,10 @@ def run_label(
         lock.acquire(blocking=False)
     except Timeout:
         raise TellapartError(f"Another `tellapart label` is writing {table}.") from None
-    with lock, listen(LOOPBACK, port, _USUAL_PORT) as listener:
+    with (
+        lock,
+        listen(LOOPBACK, _USUAL_PORT if port is None else port, or_any=port is None) as listener,
+    ):
         sitting = open_sitting(
             images,
             table,

@@ -86,6 +86,10 @@ class FeatureCache:
                 if kind is None and self._has_grown:
                     self._trim()
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy in another process only reads."""
+        return vars(self) | {"_lock": None, "_writable": False}
+
     def __contains__(self, key: str) -> bool:
         return self._path(key).exists()
 

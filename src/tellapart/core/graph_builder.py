@@ -8,6 +8,7 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
+from tellapart.core.arrays import Array
 from tellapart.core.graph import Graph
 
 OPSET = 20
@@ -43,6 +44,15 @@ class GraphBuilder:
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
+    def precise(self, value: Any) -> str:
+        """Add a constant in double precision."""
+        return self._add(np.asarray(value, np.float64))
+
+    def texts(self, values: Sequence[str]) -> str:
+        return self._add(
+            np.array([one.encode(errors="backslashreplace") for one in values], object)
+        )
+
     def largest(self, vector: str, count: int) -> str:
         """Add the ``count`` largest values of a vector."""
         output = self.op("TopK", vector, [count])
@@ -75,7 +85,9 @@ class GraphBuilder:
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        return self._add(array.astype(np.float32 if array.dtype.kind == "f" else np.int64))
+
+    def _add(self, array: Array) -> str:
         name = f"constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
         return name

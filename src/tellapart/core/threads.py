@@ -8,8 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from itertools import islice
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from tellapart.core.settings import thread_count
@@ -23,7 +22,7 @@ _thread = threading.local()
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count(), "tellapart", setattr, (_thread, "is_worker", True))
+    return ThreadPoolExecutor(thread_count(), "tellapart", work_alone)
 
 
 if hasattr(os, "register_at_fork"):
@@ -38,11 +37,21 @@ def parallel_map(
     if hasattr(_thread, "is_worker"):  # Waiting for the pool from inside it would never end.
         yield from map(function, items)
         return
-    window = max(ahead, 8 * thread_count())
+    yield from in_order(partial(in_pool, function), items, max(ahead, 8 * thread_count()))
+
+
+def in_pool(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    return _pool().submit(function, *arguments)
+
+
+def in_order(
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], window: int
+) -> Iterator[Result]:
+    """Yield the items' results, with no more than ``window`` of them under way."""
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
-            pending.append(_pool().submit(function, item))
+            pending.append(submit(item))
             if len(pending) >= window:
                 yield pending.popleft().result()
         while pending:
@@ -50,6 +59,11 @@ def parallel_map(
     finally:
         for future in pending:
             future.cancel()
+
+
+def work_alone() -> None:
+    """Have this thread do all of its work itself, as a worker that was given one core must."""
+    _thread.is_worker = True
 
 
 def map_quick(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -121,8 +135,16 @@ def _blas(with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """Yield lists of ``size`` items; the last may be shorter."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
+def batched(
+    items: Iterable[Item], size: int, *, weigh: Callable[[Item], int] | None = None, most: int = 0
+) -> Iterator[list[Item]]:
+    """Yield lists of ``size`` items; shorter at the end, or once they ``weigh`` over ``most``."""
+    batch, weight = list[Item](), 0
+    for item in items:
+        batch.append(item)
+        weight += weigh(item) if weigh else 0
+        if len(batch) == size or weight > most:
+            yield batch
+            batch, weight = [], 0
+    if batch:
         yield batch

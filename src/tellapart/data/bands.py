@@ -65,7 +65,7 @@ class BandGrid(Conversion):
 
     def _levels(self, content: Content) -> Pixels:
         low, high = np.array(self.ranges, np.float32).T
-        values = _read(content, self.bands or ANY_BANDS, len(self.ranges)) - low
+        values = _read(content, self.bands or ANY_BANDS, len(self.ranges), self.windowed) - low
         values *= 255 / np.where(high > low, high - low, np.inf)
         return np.rint(np.fmax(values, 0).clip(max=255)).astype(np.uint8)
 
@@ -76,8 +76,8 @@ def band_ranges(content: Content, bands: Bands, count: int) -> tuple[Array, Arra
     return np.fmin.reduce(values), np.fmax.reduce(values)
 
 
-def _read(content: Content, bands: Bands, count: int) -> Array:
-    pixels = read_bands(content, bands)
+def _read(content: Content, bands: Bands, count: int, windowed: bool = True) -> Array:
+    pixels = read_bands(content, bands, windowed=windowed)
     if pixels.shape[2] != count:
         raise ImageError(
             content.name, f"the model reads {count} bands, and it has {pixels.shape[2]}"

@@ -1,4 +1,4 @@
-"""Formats that Pillow reads wrongly or not at all: deep colour, bands, DICOM, HEIF and JPEG XL."""
+"""Formats that Pillow reads wrongly or not at all: deep colour, bands, HEIF and JPEG XL."""
 
 import io
 import math
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tellapart.core.arrays import Array
-from tellapart.data.formats import UnreadableError, check_size
+from tellapart.data.formats import UnreadableError, check_size, needs_extra
 
 
 def _upright(pixels: Array, orientation: int) -> Array:
@@ -112,47 +112,11 @@ def read_jpeg_xl(data: bytes) -> Array:
     return jpegxl_decode(data, index=0, numthreads=1)
 
 
-def _needs_extra(kind: str, package: str, extra: str) -> UnreadableError:
-    return UnreadableError(f"{kind} files need the '{extra}' extra: pip install {package}")
-
-
 def register_heif() -> str:
     """Teach Pillow HEIC, and return the name by which it then knows the format."""
     try:
         from pillow_heif import register_heif_opener
     except ImportError:
-        raise _needs_extra("HEIC", "pillow-heif", "heif") from None
+        raise needs_extra("HEIC", "pillow-heif", "heif") from None
     register_heif_opener()
     return "HEIF"
-
-
-def _open_dicom(data: bytes) -> Any:
-    try:
-        from pydicom import dcmread
-    except ImportError:
-        raise _needs_extra("DICOM", "pydicom", "dicom") from None
-    dataset = dcmread(io.BytesIO(data))
-    if "Rows" not in dataset:
-        raise UnreadableError("this DICOM file holds no image")
-    check_size(dataset.Columns, dataset.Rows)
-    return dataset
-
-
-def count_dicom_frames(data: bytes) -> int:
-    return int(_open_dicom(data).get("NumberOfFrames") or 1)
-
-
-def read_dicom(data: bytes) -> Array:
-    """Return the first frame in the modality's units, with higher values brighter.
-
-    The display window is not applied: it differs between files, and brightness must not.
-    """
-    dataset = _open_dicom(data)
-    from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
-
-    pixels = pixel_array(dataset, index=0)
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        return apply_color_lut(pixels, dataset)
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
-        pixels = (-1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1) - pixels
-    return apply_modality_lut(pixels, dataset)

@@ -10,6 +10,7 @@ from PIL import Image
 from tellapart.core.arrays import Array, Pixels
 from tellapart.core.errors import ImageError, TellapartError
 from tellapart.data.depth import Range, assumed_range, own_range, to_8_bit
+from tellapart.data.resizing import add_resize, resize
 from tellapart.data.source import Content
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ ANY_BANDS: Bands = ()
 """All that an image has, however many."""
 
 MIN_SIZE, MAX_SIZE = 4, 1024
-VERSION = 1
+VERSION = 2
 """Part of every feature's cache key: raise it when a change here alters any pixel."""
 
 
@@ -36,11 +37,14 @@ class Conversion:
         The values that become black and white in images deeper than 8 bits.
     bands : tuple of int, optional
         One band to show as grey, or three to show as red, green and blue, counted from 1.
+    windowed : bool, default=True
+        Whether a DICOM file is seen through its window. Models of formats 1 to 3 learned without.
     """
 
     size: int
     value_range: Range | None = None
     bands: Bands | None = None
+    windowed: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.size, int) or not MIN_SIZE <= self.size <= MAX_SIZE:
@@ -57,36 +61,21 @@ class Conversion:
         """Return size × size × 3 pixels."""
         # The JPEG decoder shrinks crudely, so the last factor of 1.5 is left to the resize.
         picture = self.picture(content, least_side=self.size * 3 // 2)
-        square = picture.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=3)
-        return np.asarray(square.convert("RGB"))
+        return np.asarray(resize(picture, self.size).convert("RGB"))
 
     def add_to(self, builder: "GraphBuilder", image: str) -> str:
         """Add the resize, for an image that is 8-bit RGB already, and return its result."""
-        op = builder.op
-        planes = builder.cast(
-            op("Unsqueeze", op("Transpose", image, perm=[2, 0, 1]), [0]), np.float32
-        )
-        # As in Pillow: the width first, then the height, with whole grey levels after each.
-        for axis in (3, 2):
-            side = op("Shape", planes, start=2, end=3) if axis == 3 else [self.size]
-            shape = op("Concat", [1, 3], side, [self.size], axis=0)
-            planes = op(
-                "Resize",
-                planes,
-                "",
-                "",
-                shape,
-                mode="cubic",
-                cubic_coeff_a=-0.5,
-                antialias=1,
-                exclude_outside=1,
-            )
-            planes = op("Clip", op("Floor", op("Add", planes, 0.5)), 0.0, 255.0)
-        return builder.cast(op("Transpose", op("Squeeze", planes, [0]), perm=[1, 2, 0]), np.uint8)
+        if self.bands:
+            if max(self.bands) > 3:
+                raise TellapartError(
+                    f"A model that reads band {max(self.bands)} has no ONNX form, which takes RGB."
+                )
+            image = builder.op("Gather", image, np.resize(self.bands, 3) - 1, axis=2)
+        return add_resize(builder, image, self.size)
 
     def picture(self, content: Content, *, least_side: int) -> Image.Image:
         """Return the image in 8 bits and its own proportions."""
-        pixels = read_bands(content, self.bands, least_side=least_side)
+        pixels = read_bands(content, self.bands, least_side=least_side, windowed=self.windowed)
         if pixels.dtype != np.uint8:
             pixels = to_8_bit(pixels, self.value_range or assumed_range(pixels))
         return as_picture(pixels)
@@ -101,9 +90,11 @@ def check_bands(bands: Bands | None, *, any_count: bool = False) -> None:
         raise TellapartError(f"Give {wanted}, counted from 1, not {bands!r}.")
 
 
-def read_bands(content: Content, bands: Bands | None, *, least_side: int = 0) -> Array:
+def read_bands(
+    content: Content, bands: Bands | None, *, least_side: int = 0, windowed: bool = True
+) -> Array:
     """Decode an image in its own depth: without ``bands``, to one channel or three."""
-    pixels = content.decode(least_side=least_side, as_bands=bool(bands))
+    pixels = content.decode(least_side=least_side, as_bands=bool(bands), windowed=windowed)
     count = pixels.shape[2]
     if not bands:
         if bands is None and count not in (1, 3):

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from tellapart.core.arrays import Array
-from tellapart.data import codecs
+from tellapart.data import codecs, dicom
 from tellapart.data.depth import on_white
 from tellapart.data.formats import (
     HEAD_BYTES,
@@ -23,13 +23,16 @@ from tellapart.data.formats import (
     UnreadableError,
     check_size,
     explain_unknown,
+    pixel_limit,
     sniff,
 )
 
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 
 
-def decode_bytes(data: bytes, *, least_side: int = 0, as_bands: bool = False) -> Array:
+def decode_bytes(
+    data: bytes, *, least_side: int = 0, as_bands: bool = False, windowed: bool = True
+) -> Array:
     """Decode a file.
 
     A JPEG is decoded at a fraction of its size as long as both sides stay above ``least_side``.
@@ -37,7 +40,7 @@ def decode_bytes(data: bytes, *, least_side: int = 0, as_bands: bool = False) ->
     """
     kind = sniff(data[:HEAD_BYTES])
     if kind == "DICOM":
-        return decode_array(codecs.read_dicom(data))
+        return decode_array(dicom.read_pixels(data, windowed=windowed))
     if kind == "JXL":
         return decode_array(codecs.read_jpeg_xl(data), last_is_alpha=True)
     if kind == "TIFF" and (stack := codecs.read_unusual_tiff(data, as_bands=as_bands)):
@@ -89,7 +92,7 @@ def probe(data: bytes) -> tuple[bool, bool]:
     """From the header alone, say whether the file may exceed 8 bits and has further frames."""
     kind = sniff(data[:HEAD_BYTES])
     if kind == "DICOM":
-        return True, codecs.count_dicom_frames(data) > 1
+        return True, dicom.count_frames(data) > 1
     if kind == "JXL":
         check_size(*codecs.jpeg_xl_size(data))
         return True, False
@@ -120,7 +123,7 @@ def _open(data: bytes, kind: str | None) -> Image.Image:
     except UnidentifiedImageError:
         raise UnreadableError(explain_unknown(data[:HEAD_BYTES])) from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
+        limit = min(pixel_limit.get(), 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
         raise UnreadableError(
             f"it has more pixels than the limit of {limit / 1e6:g} megapixels; "
             "shrink it or cut it into tiles"

@@ -1,5 +1,6 @@
 """Recognising image files by their first bytes, and the limits on what is read."""
 
+from contextvars import ContextVar
 from pathlib import PurePath
 
 from PIL import Image
@@ -8,6 +9,8 @@ MAX_PIXELS = 300_000_000
 """Above a 200-megapixel phone photo and an A3 scan at 1,200 dpi."""
 MAX_BYTES = 2_000_000_000
 HEAD_BYTES = 256
+pixel_limit = ContextVar("pixel_limit", default=MAX_PIXELS)
+"""A server lowers it for the thread that reads an upload."""
 
 # Pillow's own limit would refuse those. A limit that the program has set itself is left alone.
 if Image.MAX_IMAGE_PIXELS == 1024**3 // 4 // 3:
@@ -35,6 +38,10 @@ _PICTURE_SUFFIXES = {*_READABLE.split(), *REFUSALS}
 
 class UnreadableError(Exception):
     """The reason, in the user's terms, why an image cannot be read."""
+
+
+def needs_extra(kind: str, package: str, extra: str) -> UnreadableError:
+    return UnreadableError(f"{kind} files need the '{extra}' extra: pip install {package}")
 
 
 def has_picture_suffix(name: str) -> bool:
@@ -81,9 +88,10 @@ def explain_unknown(head: bytes) -> str:
 
 def check_size(width: int, height: int, bands: int = 1) -> None:
     """Refuse an image from its header, before memory is spent on it."""
-    if width * height > MAX_PIXELS or width * height * bands > 4 * MAX_PIXELS:
+    limit = pixel_limit.get()
+    if width * height > limit or width * height * bands > 4 * limit:
         layers = f" in {bands} bands" if bands > 4 else ""
         raise UnreadableError(
             f"it has {width} x {height} pixels{layers}, above the limit of "
-            f"{MAX_PIXELS // 10**6} megapixels; shrink it or cut it into tiles"
+            f"{limit / 1e6:g} megapixels; shrink it or cut it into tiles"
         )

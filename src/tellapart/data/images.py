@@ -82,7 +82,9 @@ def _name(source: Source, position: int) -> str:
 
 
 def _listed(sources: Any) -> list[Source]:
-    if isinstance(sources, str | os.PathLike | Image.Image) or not isinstance(sources, Iterable):
+    if isinstance(sources, str | bytes | os.PathLike | Image.Image) or not isinstance(
+        sources, Iterable
+    ):
         raise TellapartError(
             f"Expected a list of images, not one {type(sources).__name__}. Put a single image in a "
             "list; for a folder of classes, use tellapart.read_dataset."

@@ -1,4 +1,4 @@
-"""One image as the user gave it: a path, a PIL image or an array."""
+"""One image as the user gave it: a path, a file's bytes, a PIL image or an array."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ from tellapart.core.errors import ImageError
 from tellapart.data import decode
 from tellapart.data.formats import MAX_BYTES, REFUSALS, UnreadableError
 
-Source = str | os.PathLike[str] | Image.Image | Array
+Source = str | os.PathLike[str] | bytes | Image.Image | Array
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Content:
             if isinstance(source, Image.Image):
                 # Its own bytes would leave out its palette, profile and orientation.
                 return cls(name, decode.decode_picture(source))
-            return cls(name, np.asarray(source))
+            return cls(name, source if isinstance(source, bytes) else np.asarray(source))
 
     def fingerprint(self) -> str:
         """Return a hash of the content, whatever its name."""
@@ -50,11 +50,15 @@ class Content:
                 return decode.probe(self.data)
         return self.decode().dtype != np.uint8, False
 
-    def decode(self, *, least_side: int = 0, as_bands: bool = False) -> Array:
+    def decode(
+        self, *, least_side: int = 0, as_bands: bool = False, windowed: bool = True
+    ) -> Array:
         """Return height × width × channels in the image's own depth; see `decode_bytes`."""
         with blame(self.name):
             if isinstance(self.data, bytes):
-                return decode.decode_bytes(self.data, least_side=least_side, as_bands=as_bands)
+                return decode.decode_bytes(
+                    self.data, least_side=least_side, as_bands=as_bands, windowed=windowed
+                )
             return decode.decode_array(self.data, last_is_alpha=False if as_bands else None)
 
 

@@ -12,25 +12,29 @@ from tellapart.core.cache import FeatureCache, cache_key
 from tellapart.core.errors import ImageError
 from tellapart.core.progress import Progress
 from tellapart.core.threads import map_quick
-from tellapart.data import conversion, decode
+from tellapart.data import conversion, decode, dicom
 from tellapart.data.conversion import Bands, as_picture, read_bands
 from tellapart.data.depth import Range, measured, own_range, to_8_bit
 from tellapart.data.formats import HEAD_BYTES, sniff
 from tellapart.data.images import Images
-from tellapart.data.source import Content
+from tellapart.data.source import Content, blame
 
 THUMBNAIL = (16, 16, 3)
 _WORTH_CACHING = 100_000
 
 
 class Form(NamedTuple):
-    """What a file is, apart from what it shows. ``taken`` is in seconds, by the camera's clock."""
+    """What a file is, apart from what it shows. ``taken`` is in seconds, by the camera's clock.
+
+    ``is_private`` marks a scan whose pixels may name the patient.
+    """
 
     width: int
     height: int
     format: str
     is_grey: bool
     taken: float | None = None
+    is_private: bool = False
 
 
 class Facts(NamedTuple):
@@ -41,6 +45,7 @@ class Facts(NamedTuple):
     has_more_frames: bool
     form: Form
     thumbnail: bytes
+    patient: str | None = None
 
 
 def picture_range(pixels: Array) -> Range | None:
@@ -63,10 +68,14 @@ def survey(
             key = cache_key("survey", fingerprint, bands, conversion.VERSION)
             if stored := cache.get(key):
                 text, _, thumbnail = stored.partition(b"\n")
-                ends, has_more, form = json.loads(text)
-                return Facts(fingerprint, ends and tuple(ends), has_more, Form(*form), thumbnail)
+                ends, has_more, form, patient = json.loads(text)
+                return Facts(
+                    fingerprint, ends and tuple(ends), has_more, Form(*form), thumbnail, patient
+                )
             facts = _examined(content, fingerprint, bands)
-            cache.put(key, json.dumps(facts[1:4]).encode() + b"\n" + facts.thumbnail)
+            cache.put(
+                key, json.dumps([*facts[1:4], facts.patient]).encode() + b"\n" + facts.thumbnail
+            )
         except ImageError as error:
             return error.detached()
         return facts
@@ -78,7 +87,7 @@ def survey(
 def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
     pixels = read_bands(content, bands, least_side=4 * THUMBNAIL[0])
     (height, width), kind, taken, has_more = pixels.shape[:2], "array", None, False
-    box = None
+    box, patient, is_private = None, None, False
     if isinstance(content.data, bytes):
         kind = sniff(content.data[:HEAD_BYTES]) or "other"
         if kind == "JPEG":
@@ -89,6 +98,10 @@ def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
             box = 0, 0, min(width / shrunk, pixels.shape[1]), min(height / shrunk, pixels.shape[0])
         else:
             has_more = content.probe()[1] and not bands
+        if kind == "DICOM":
+            with blame(content.name):
+                patient = dicom.patient_of(content.data)
+                is_private = dicom.may_show_patient(content.data)
     value_range = picture_range(pixels)
     if pixels.shape[2] not in (1, 3):
         values = measured(pixels)
@@ -101,5 +114,10 @@ def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
     thumbnail = small.convert("RGB").tobytes()
     is_grey = thumbnail[::3] == thumbnail[1::3] == thumbnail[2::3]
     return Facts(
-        fingerprint, value_range, has_more, Form(width, height, kind, is_grey, taken), thumbnail
+        fingerprint,
+        value_range,
+        has_more,
+        Form(width, height, kind, is_grey, taken, is_private),
+        thumbnail,
+        patient,
     )

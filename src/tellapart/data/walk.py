@@ -15,17 +15,20 @@ _SYSTEM_NAMES = {
 
 def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     """Return the subfolders and the files in natural order, without hidden and system ones."""
+    folders, files = _names_in(folder)
+    return [folder / name for name in folders], [folder / name for name in files]
+
+
+def _names_in(folder: Path) -> tuple[list[str], list[str]]:
+    folders, files = list[str](), list[str]()
     with os.scandir(folder) as scan:
-        entries = [
-            (natural_key(entry.name), os.path.isdir(entry), folder / entry.name)  # noqa: PTH112
-            for entry in scan
-            if not entry.name.startswith(".") and entry.name.casefold() not in _SYSTEM_NAMES
-        ]
-    entries.sort(key=lambda entry: entry[0])
-    return (
-        [path for _, is_folder, path in entries if is_folder],
-        [path for _, is_folder, path in entries if not is_folder],
-    )
+        for entry in scan:
+            if not entry.name.startswith(".") and entry.name.casefold() not in _SYSTEM_NAMES:
+                try:
+                    (folders if entry.is_dir() else files).append(entry.name)
+                except OSError:
+                    files.append(entry.name)
+    return sorted(folders, key=natural_key), sorted(files, key=natural_key)
 
 
 def is_image(path: Path) -> bool:
@@ -55,13 +58,13 @@ def walk(folder: Path, above: frozenset[Path] | None = None) -> Iterator[Path]:
     if real in above:
         return
     try:
-        folders, files = list_folder(folder)
+        folders, files = _names_in(folder)
     except OSError:
         yield folder
         return
-    yield from files
-    for subfolder in folders:
-        yield from walk(subfolder, above | {real})
+    yield from (folder / name for name in files)
+    for name in folders:
+        yield from walk(folder / name, above | {real})
 
 
 def find_images(folder: Path) -> Iterator[Path]:

@@ -1,16 +1,18 @@
 """The one plan that says which images are held out together."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tellapart.core.arrays import Bools, Ints
 from tellapart.evaluation.held_out import Origin
+from tellapart.numerics.axes import spread_sample
 
 LEAST_VALIDATION = 100
 """With fewer images, a validation split says less than leaving out each training image in turn."""
 _MOST_DRAWN = 2000
+_MOST_SCORES, _JUDGED = 5_000_000, (10_000, 200_000)
 
 
 def link_groups(*keys: Sequence[Hashable | None], pairs: Iterable[Sequence[int]] = ()) -> Ints:
@@ -62,6 +64,8 @@ class FoldPlan:
     """Whether the validation split was drawn from the training images, and not supplied."""
     trained_on: tuple[Ints, ...] | None = None
     """Each fold's training rows, where those are not simply all others."""
+    is_sampled: bool = False
+    """Whether only a random sample of the images that could be judged is."""
 
     @classmethod
     def by_groups(cls, truth: Ints, groups: Ints) -> "FoldPlan":
@@ -139,6 +143,15 @@ class FoldPlan:
         turns = np.lexsort((rng.random(len(sizes)), -sizes, commonest)).argsort()
         folds = (turns % count)[self.groups]
         return FoldPlan(self.groups, folds, _has_other_fold(truth, folds))
+
+    def sampled(self, class_count: int) -> "FoldPlan":
+        """Judge only as many images as memory should hold scores for."""
+        most, rows = np.clip(_MOST_SCORES // class_count, *_JUDGED), np.flatnonzero(self.judged)
+        if len(rows) <= most:
+            return self
+        judged = np.zeros_like(self.judged)
+        judged[spread_sample(rows, int(most))] = True
+        return replace(self, judged=judged, is_sampled=True)
 
     def splits(self) -> list[tuple[Ints, Ints]]:
         """Return the training rows and the judged rows of each fold that has any."""

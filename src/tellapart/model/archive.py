@@ -18,7 +18,7 @@ import numpy as np
 
 from tellapart._version import __version__
 from tellapart.core.arrays import Array, Floats
-from tellapart.core.checks import check_choice, check_count, check_floats
+from tellapart.core.checks import check_choice, check_count, check_flag, check_floats
 from tellapart.core.errors import ModelFileError
 from tellapart.core.files import json_bytes
 from tellapart.core.graph import Graph
@@ -34,8 +34,6 @@ from tellapart.model.kinds import BESIDE_MEMBERS, HEADS, STEPS, THRESHOLDS, clas
 from tellapart.model.model import Label, Member, Model, Task, heat_side, model_path
 
 FORMAT = 4
-_FORMAT_FOR_CLASSES = 3
-"""A model that needs nothing newer stays open to the releases that read this one."""
 _KIND = "tellapart model"
 _MANIFEST = "manifest.json"
 _MOST_EXPANSION = 20
@@ -58,7 +56,7 @@ def to_bytes(model: Model) -> bytes:
 
     manifest = {
         "kind": _KIND,
-        "format": _FORMAT_FOR_CLASSES if model.task == "classes" else FORMAT,
+        "format": FORMAT,
         "written_by": __version__,
         "backbone": model.backbone,
         "method": model.method,
@@ -145,7 +143,7 @@ def _check_format(manifest: dict[str, Any], file: Path) -> None:
 def _read_model(archive: ZipFile, manifest: dict[str, Any]) -> Model:
     classes = tuple(manifest["classes"])
     if len(set(classes)) < max(2, len(classes)) or not all(
-        isinstance(name, Label) for name in classes
+        isinstance(name, Label) and name == name for name in classes
     ):
         raise ValueError("its classes are not two or more distinct names")
     if not manifest["members"]:
@@ -226,11 +224,14 @@ def _read_extractor(archive: ZipFile, member: dict[str, Any]) -> Extractor:
 
 def _read_conversion(settings: dict[str, Any]) -> Conversion:
     size, bands = settings["size"], None if settings["bands"] is None else tuple(settings["bands"])
+    check_flag("windowed", windowed := settings.get("windowed", False))
     if "ranges" in settings:
         ranges = tuple(map(_range, settings["ranges"]))
-        return BandGrid(size, bands=bands, width=settings["width"], ranges=ranges)
+        return BandGrid(
+            size, bands=bands, windowed=windowed, width=settings["width"], ranges=ranges
+        )
     value_range = settings["value_range"]
-    return Conversion(size, None if value_range is None else _range(value_range), bands)
+    return Conversion(size, None if value_range is None else _range(value_range), bands, windowed)
 
 
 def _range(ends: list[float]) -> Range:

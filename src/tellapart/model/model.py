@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import tee
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,7 +15,7 @@ from tellapart.classifiers.head import Head, LinearHead
 from tellapart.classifiers.templates import as_pictures
 from tellapart.core.arrays import Array, Floats, Pixels
 from tellapart.core.cache import FeatureCache
-from tellapart.core.errors import ImageError, TellapartError
+from tellapart.core.errors import ImageError, ModelFileError, TellapartError
 from tellapart.core.files import write_atomically
 from tellapart.core.threads import batched
 from tellapart.data.images import Images, name_each
@@ -50,6 +51,10 @@ class Member:
     head: Head
     weight: float = 1.0
     scale: Floats | None = None
+
+    @property
+    def has_onnx_form(self) -> bool:
+        return not self.extractor.steps and isinstance(self.head, LinearHead)
 
     def scores(self, rows: Floats) -> Floats:
         return self.weight * self.head(rows if self.scale is None else rows * self.scale)
@@ -255,7 +260,10 @@ class Model:
         sketches = self.sketch(tables[0]) if self.sketch and flags else None
         novelty = self.novelty if self.novelty and self.novelty.threshold is not None else None
         found = None if novelty is None or sketches is None else novelty.flags(sketches)
-        for row, scores in enumerate(np.add.reduce(np.array(parts, np.float32))):
+        totals = np.add.reduce(np.array(parts, np.float32))
+        if len(tables) and not np.isfinite(self.calibration.logits(totals)).all():
+            raise ModelFileError("The model is damaged: its scores are not finite. Train again.")
+        for row, scores in enumerate(totals):
             yield Reading(
                 scores,
                 None if sketches is None else sketches[row],
@@ -264,13 +272,16 @@ class Model:
             )
 
     def _heat(self, vector: Floats) -> Floats:
-        """Return the patches' distances, as multiples of the one that raises the alarm."""
+        side = heat_side(extractor := self.members[0].extractor)
+        return vector[extractor.views["heat"]].reshape(side, side) / self.alarm
+
+    @cached_property
+    def alarm(self) -> float:
+        """The distance at which a model of normal images calls one anomalous."""
         member, share = self.members[0], np.clip(self.decision.threshold or 0.5, 1e-12, 1 - 1e-12)
-        span, side = member.extractor.views["heat"], heat_side(member.extractor)
-        probes = np.repeat(np.array([[0], [1]], np.float32), len(vector), axis=1)
+        probes = np.repeat(np.array([[0], [1]], np.float32), member.extractor.width, axis=1)
         at_0, at_1 = np.diff(self.calibration.logits(member.scores(probes)))[:, 0]
-        alarm = (math.log(share / (1 - share)) - at_0) / (at_1 - at_0)
-        return vector[span].reshape(side, side) / max(alarm, 1e-6)
+        return max(float((math.log(share / (1 - share)) - at_0) / (at_1 - at_0)), 1e-6)
 
     def templates(self) -> list[tuple[Label, Pixels]]:
         """Return each class with its weights as a picture, if the model is linear in pixels."""
@@ -283,6 +294,15 @@ class Model:
         side = steps[0].size or extractor.conversion.size
         pictures = as_pictures(head.weights, (side, side) if steps[0].grey else (side, side, 3))
         return list(zip(self.classes, pictures, strict=True))
+
+    def export(self, path: str | os.PathLike[str], check: Images | Iterable[Source] = ()) -> None:
+        """Write one ONNX file from pixels to the decision, if it agrees with `classify`.
+
+        They are compared on made-up pictures, and on the images in ``check``.
+        """
+        from tellapart.model.exporting import export
+
+        export(self, path, check)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. A file already there stays whole until the new one is."""

@@ -6,6 +6,7 @@ fall apart every time.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tellapart.core.arrays import Floats, Ints
 from tellapart.core.threads import parallel_map, serial_blas
 
 _EXACT, _CELL, _TREES, _PIVOTS = 3000, 400, 6, 32
+_MERGED_AT_ONCE = 16_384
 
 
 def most_similar(rows: Floats, count: int) -> tuple[Floats, Ints]:
@@ -31,13 +33,24 @@ def most_similar(rows: Floats, count: int) -> tuple[Floats, Ints]:
             products[cell], places[cell] = _within(rows, cell, count)
         return products, places
 
+    def merged(so_far: tuple[Floats, Ints], found: tuple[Floats, Ints]) -> tuple[Floats, Ints]:
+        for at in (slice(start, start + _MERGED_AT_ONCE) for start in every[::_MERGED_AT_ONCE]):
+            products, places = (
+                np.hstack([a[at], b[at]]) for a, b in zip(so_far, found, strict=True)
+            )
+            order = places.argsort(axis=1)
+            products, places = (np.take_along_axis(table, order, 1) for table in (products, places))
+            # An empty place holds any position, which must not hide a true neighbour.
+            is_again = (places[:, 1:] == places[:, :-1]) & (products[:, :-1] > -np.inf)
+            products[:, 1:][is_again] = -np.inf
+            best = np.argsort(-products, axis=1)[:, :count]
+            so_far[0][at], so_far[1][at] = (
+                np.take_along_axis(x, best, 1) for x in (products, places)
+            )
+        return so_far
+
     with serial_blas():
-        products, places = map(np.hstack, zip(*parallel_map(search, range(_TREES)), strict=True))
-    order = places.argsort(axis=1)
-    products, places = (np.take_along_axis(table, order, 1) for table in (products, places))
-    products[:, 1:][places[:, 1:] == places[:, :-1]] = -np.inf
-    best = np.argsort(-products, axis=1)[:, :count]
-    return np.take_along_axis(products, best, 1), np.take_along_axis(places, best, 1)
+        return reduce(merged, parallel_map(search, range(_TREES)))
 
 
 def largest(table: Floats, count: int) -> tuple[Floats, Ints]:

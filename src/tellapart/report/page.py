@@ -105,6 +105,8 @@ def _heat_maps(model: Model, scored: Scored) -> list[tuple[Entry, Label | None, 
     """Return the most unusual images with their answers, each plain and with its heat."""
     shown, conversion = [], model.members[0].extractor.conversion
     for row in (-scored.outcomes.held_out.scores[:, 1]).argsort()[:_HEAT_MAPS]:
+        if scored.entries[row].form.is_private:
+            continue
         try:
             picture = conversion.picture(
                 content_of(entry := scored.entries[row]), least_side=pictures.LARGE

@@ -39,7 +39,9 @@ def thumbnails(
         picture.thumbnail((side, side))
         return data_url(picture, "jpeg")
 
-    items = {(entry.name, side): (entry, side) for entry, side in wanted}
+    items = {
+        (entry.name, side): (entry, side) for entry, side in wanted if not entry.form.is_private
+    }
     for key, url in zip(items, parallel_map(make, items.values()), strict=True):
         if url:
             made[key], room = url, room - len(url)

@@ -1,6 +1,7 @@
 """Predictions as lines of CSV or JSON."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from tellapart.core.files import json_bytes
 from tellapart.data.spreadsheet import csv_line, guard, guard_path
@@ -29,22 +30,20 @@ def _label(answer: Prediction) -> tuple[str, str]:
 
 
 def json_lines(answers: Iterable[Answer], model: Model, *, grouped: bool) -> Iterator[bytes]:
-    names = [str(label) for label in model.classes]
     for own, group in answers:
-        row = {
-            "path": own.name,
-            "label": own.label,
-            "confidence": own.confidence,
-            "error": own.error,
-        }
-        shares = None if own.probabilities is None else own.probabilities.tolist()
-        more: dict[str, object] = {
-            "probabilities": shares and dict(zip(names, shares, strict=True)),
-            "unfamiliar": own.unfamiliar,
-        }
-        if model.decision.set_floors is not None:
-            more["labels"] = own.labels
+        row = {"path": own.name} | as_json(own, model)
         if grouped:
             verdict = (group.name, group.label, group.confidence) if group else (None,) * 3
-            more |= zip(("group", "group_label", "group_confidence"), verdict, strict=True)
-        yield json_bytes(row | more, indent=None)
+            row |= zip(("group", "group_label", "group_confidence"), verdict, strict=True)
+        yield json_bytes(row, indent=None)
+
+
+def as_json(answer: Prediction, model: Model) -> dict[str, Any]:
+    shares = None if answer.probabilities is None else answer.probabilities.tolist()
+    return {
+        "label": answer.label,
+        "confidence": answer.confidence,
+        "error": answer.error,
+        "probabilities": shares and dict(zip(map(str, model.classes), shares, strict=True)),
+        "unfamiliar": answer.unfamiliar,
+    } | ({} if model.decision.set_floors is None else {"labels": answer.labels})

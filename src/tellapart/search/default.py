@@ -39,14 +39,21 @@ class DefaultFit:
         del search
         kept, reduced = self.reader.reduced(sample, projection)
         whole = self.label(kept)
+        whole = whole._replace(plan=whole.plan.sampled(len(whole.classes)))
         head, second, retrial = fit_reduced(reduced, projection, whole, self.rng)
         seconds = sum(candidate.seconds for candidate in second.candidates)
         # The sample's rows also chose the mix, so what that gained them is taken off as well.
-        discount = max(0.0, 1 - first.lucky / max(second.corrected.sum(), 1))
+        lucky = first.lucky * (whole.plan.judged.mean() if whole.plan.is_sampled else 1)
+        discount = max(0.0, 1 - lucky / max(second.corrected.sum(), 1))
         candidates = [candidate._replace(weight=0.0) for candidate in first.candidates]
         return (
             whole,
-            Built(Member(extractor, head), familiar, retrial, seconds),
+            Built(
+                Member(extractor, head),
+                familiar,
+                None if whole.plan.is_sampled else retrial,
+                seconds,
+            ),
             replace(
                 second,
                 candidates=candidates + second.candidates,

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tellapart.classifiers.head import LinearHead
-from tellapart.classifiers.ridge import PrimalRidge, fit_dual
+from tellapart.classifiers.primal_ridge import PrimalRidge
+from tellapart.classifiers.ridge import fit_dual
 from tellapart.core.arrays import Bools, Floats, Ints
 from tellapart.core.progress import Progress
+from tellapart.core.row_file import Table
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.evaluation.folds import FoldPlan, members_of
@@ -81,10 +83,10 @@ def blend(
     metric: Metric,
     rng: np.random.Generator,
 ) -> Blend:
-    """Weigh the candidates named in ``seconds`` by their scores (candidates, n, classes)."""
+    """Weigh the candidates named in ``seconds`` by their scores (candidates, judged, classes)."""
     priors = class_shares(truth, scores.shape[2])
     decision = Decision(metric.gains(priors))
-    scores, truth, groups = scores[:, plan.judged], truth[plan.judged], plan.groups[plan.judged]
+    truth, groups = truth[plan.judged], plan.groups[plan.judged]
 
     def blended(losses: Floats) -> tuple[Floats, HeldOut, Calibration]:
         weights = blend_weights(losses.sum(axis=1))
@@ -135,7 +137,9 @@ class MixSearch(Mixes):
         _, classes, truth, plan, metric = labelled
         targets = np.eye(len(classes), dtype=np.float32)[truth]
         super().__init__(features, views)
-        self.blend = blend(*self.fit(targets, plan, progress), truth, plan, metric, rng)
+        seconds, scores = self.fit(targets, plan, progress)
+        scores = scores[:, plan.judged]
+        self.blend = blend(seconds, scores, truth, plan, metric, rng)
         gram = self.settle(self.blend.weights)
 
         def refit(rows: Ints, penalty: float, folds: list[Ints]) -> Floats:
@@ -145,7 +149,7 @@ class MixSearch(Mixes):
 
 
 def fit_reduced(
-    reduced: Floats,
+    reduced: Table,
     projection: Projection,
     labelled: Labelled,
     rng: np.random.Generator,
@@ -154,7 +158,7 @@ def fit_reduced(
     start, (_, _, truth, plan, metric) = time.perf_counter(), labelled
     counts = np.bincount(truth)
     ridge = PrimalRidge(reduced, truth, len(counts))
-    scores = ridge.held_out(PENALTIES, *plan.left_out())
+    scores = ridge.held_out(PENALTIES, *plan.left_out(), np.flatnonzero(plan.judged))
     spent = (time.perf_counter() - start) / len(PENALTIES)
     seconds = {f"chosen mix on all images, penalty {penalty:g}": spent for penalty in PENALTIES}
     result = blend(seconds, scores, truth, plan, metric, rng)

@@ -8,6 +8,7 @@ import numpy as np
 from tellapart.audit.grouping import Grouping, given_groups, group, leaks
 from tellapart.audit.roll import Roll, Subject
 from tellapart.audit.shortcuts import Shortcut, shortcuts
+from tellapart.data.dicom import PATIENT
 from tellapart.data.names import counted
 from tellapart.search.ledger import Entry, Ledger, groups_of
 
@@ -79,7 +80,8 @@ def without_leaks(entries: Sequence[Entry], seen: Seen, ledger: Ledger) -> list[
         if entry.fingerprint in fingerprints:
             ledger.skip(entry.name, "the same image is in the training data")
         elif entry.group in names:
-            ledger.skip(entry.name, f"its group {entry.group} is in the training data")
+            shared = "patient" if str(entry.group).startswith(PATIENT) else f"group {entry.group}"
+            ledger.skip(entry.name, f"its {shared} is in the training data")
         else:
             new.append(entry)
     if new and seen.finds_groups and (old := [one for one in seen.subjects if one.thumbnail]):

@@ -111,7 +111,7 @@ class Ledger:
             self.note(text)
         for skipped in dataset.skipped:
             self.skip(*skipped)
-        entries, stacks = [], []
+        entries, stacks, patients = [], [], dict[str, None]()
         surveyed = survey(dataset.images, bands, self.progress, cache)
         for position, (row, label, facts) in enumerate(
             zip(dataset.rows, labels, surveyed, strict=True)
@@ -119,10 +119,14 @@ class Ledger:
             if isinstance(facts, ImageError):
                 self.skip(row.name, facts.reason)
                 continue
-            fingerprint, value_range, has_more_frames, form, thumbnail = facts
+            fingerprint, value_range, has_more_frames, form, thumbnail, patient = facts
+            if patient and row.group is None:
+                row, patients[patient] = row._replace(group=patient), None
             entries.append(Entry(row, label, fingerprint, value_range, form, thumbnail, position))
             if has_more_frames:
                 stacks.append(row.name)
+        if patients and any(labels):
+            self.note(f"DICOM files are grouped by their {counted(len(patients), 'patient')}.")
         if stacks:
             self.note(
                 f"Only the first page or frame is read of {counted(len(stacks), 'file')}: "

@@ -93,6 +93,7 @@ def probe(model: Model, scored: Scored, progress: Progress) -> Probes:
     wrong = [one.row for one in measures.mistakes if one.row in sketches][: _LOOKED_AT // 2]
     right = rows[measures.predicted[rows] == held_out.truth[rows]]
     shown = np.array([*spread_sample(right, _LOOKED_AT - len(wrong)), *wrong], np.intp)
+    shown = shown[[not scored.entries[row].form.is_private for row in shown]]
     pairs = progress.track(zip(shown, pixels(shown), strict=True), len(shown), "Hiding parts")
     looked = [
         Looked(row, one, reliance(scores, one, measures.predicted[row])) for row, one in pairs

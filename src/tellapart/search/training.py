@@ -151,9 +151,14 @@ def train(
         shortcuts=shortcuts,
         growth=growth,
         curve=network.history.curve if network else [],
-        pictures=network.pictures if network else {},
+        pictures=_shown(network.pictures, training) if network else {},
         _afterwards=bench.afterwards,
     )
+
+
+def _shown(pictures: dict[str, Image], entries: Sequence[Entry]) -> dict[str, Image]:
+    is_private = any(entry.form.is_private for entry in entries)
+    return {kind: one for kind, one in pictures.items() if not (is_private and kind == "attention")}
 
 
 def _model(labelled: Labelled, built: Built, blend: Blend, ledger: Ledger) -> Model:
@@ -243,11 +248,13 @@ def _note_what_was_measured(
             "The validation split joins the training images: to judge alone it needs every class "
             f"and {LEAST_VALIDATION} images that are not related to training images."
         )
+    if plan.is_sampled:
+        ledger.note(f"All images are trained on; a random {plan.judged.sum():,} give the estimate.")
     judged = set(labelled.truth[labelled.plan.judged].tolist())
     if alone := [name for number, name in enumerate(labelled.classes) if number not in judged]:
         cause = (
             "with no image held out"
-            if plan.by_validation or plan.trained_on
+            if plan.by_validation or plan.trained_on or plan.is_sampled
             else "having only one image or group"
         )
         ledger.note(

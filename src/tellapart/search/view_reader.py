@@ -9,6 +9,7 @@ import numpy as np
 
 from tellapart.core.arrays import Floats
 from tellapart.core.cache import FeatureCache, cache_key
+from tellapart.core.row_file import RowFile
 from tellapart.core.threads import batched
 from tellapart.features.extractor import Extractor
 from tellapart.search.ledger import Entry, Ledger, images_of
@@ -55,15 +56,14 @@ class ViewReader:
             kept.append(entry)
         return Sample(kept, features[: len(kept)], rest)
 
-    def reduced(self, sample: Sample, projection: Projection) -> tuple[list[Entry], Floats]:
+    def reduced(self, sample: Sample, projection: Projection) -> tuple[list[Entry], RowFile]:
         """Return all readable images, those of the sample first, with their projected views."""
-        kept = list(sample.entries)
-        reduced = np.empty((len(kept) + len(sample.rest), projection.matrix.shape[1]), np.float16)
-        reduced[: len(kept)] = projection(sample.features)
+        kept, reduced = list(sample.entries), RowFile(projection.matrix.shape[1])
+        reduced.append(projection(sample.features))
         for entry, vector in self._projected(sample.rest, projection) if sample.rest else ():
-            reduced[len(kept)] = vector
+            reduced.append(vector)
             kept.append(entry)
-        return kept, reduced[: len(kept)]
+        return kept, reduced
 
     def _views(
         self, entries: list[Entry], cache: FeatureCache, title: str

@@ -3,7 +3,7 @@
 import ipaddress
 import signal
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import PurePath
@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tellapart.core.errors import TellapartError
 
 LOOPBACK = "127.0.0.1"
+_BACKLOG = 2048
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = [
     (
@@ -80,22 +81,23 @@ def _host_name(header: str) -> str:
         return ""
 
 
-def add_pages(app: FastAPI, page: str, others: Iterable[str]) -> None:
+def add_page(app: FastAPI, page: str) -> None:
     """Serve one of this package's pages at the root, and the files that it loads."""
-    for path, name in {"/": page, **{f"/{name}": name for name in others}}.items():
+    for name in (f"{page}.html", f"{page}.js", "common.js", "pages.css"):
+        path = "/" if name.endswith(".html") else f"/{name}"
         content = files("tellapart.web").joinpath("pages", name).read_bytes()
         response = Response(content, media_type=_TYPES[PurePath(name).suffix])
         app.router.add_route(path, response, ["GET"], include_in_schema=False)  # type: ignore[arg-type]
 
 
-def listen(host: str, port: int | None, usual: int) -> socket.socket:
-    """Take the port now, before any slow work. Without one, take the usual or else any."""
+def listen(host: str, port: int, *, or_any: bool = False) -> socket.socket:
+    """Take the port or, if allowed and need be, any that is free."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, usual if port is None else port), family=family)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
-        if port is None:
-            return listen(host, 0, usual)
+        if or_any:
+            return listen(host, 0)
         raise TellapartError(f"Cannot listen on {host}, port {port}: {error}") from None
     # Accepted connections inherit this. Without it, each answer waits 40 ms between its two parts.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

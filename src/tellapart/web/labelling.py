@@ -13,7 +13,7 @@ from tellapart.core.files import json_bytes
 from tellapart.search.labelling import Sitting
 from tellapart.search.probing import content_of
 from tellapart.search.summary import plain
-from tellapart.web.hosting import add_pages
+from tellapart.web.hosting import add_page
 
 _SIDES = {False: 320, True: 1400}
 
@@ -34,7 +34,7 @@ class _Class(BaseModel):
 def labelling_app(sitting: Sitting, title: str, *, blur: bool) -> FastAPI:
     """``blur`` is how a new tab starts."""
     app, busy = FastAPI(openapi_url=None), threading.Lock()
-    add_pages(app, "label.html", ["label.js", "pages.css"])
+    add_page(app, "label")
 
     def state(find: str | None, **more: Any) -> Response:
         values = plain(sitting.grid(find)) | {"classes": sitting.classes} | more

@@ -1,13 +1,6 @@
-// Every name reaches the page through textContent or a property, and never as markup.
-const $ = (id) => document.getElementById(id);
-const percent = (share) => `${Math.round(100 * share)}%`;
-const count = (number) => number.toLocaleString("en");
+import { $, element, percent, say } from "./common.js";
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+const count = (number) => number.toLocaleString("en");
 
 async function ask(path, body) {
   const sent = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
@@ -26,7 +19,6 @@ const tab = { marks: [], find: settings.find, chosen: {}, ...JSON.parse(sessionS
 let state, selected = 0, edits = [], isBusy = false;
 
 const remember = () => sessionStorage.setItem(key, JSON.stringify(tab));
-const say = (text) => ($("message").textContent = text);
 const labelOf = (tile) => tab.chosen[tile.id] ?? tile.suggested;
 const colour = (name) => `hsl(${(215 + 137.5 * state.classes.indexOf(name)) % 360} 62% 36%)`;
 
