@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from tellapart.core.errors import TellapartError
-from tellapart.core.files import write_atomically
+from tellapart.core.files import sole_writer, write_atomically
 from tellapart.data.spreadsheet import guard_path
 
 
@@ -51,15 +50,8 @@ def resumed(
     path: Path, job: str, *, as_json: bool, overwrite: bool
 ) -> Iterator[tuple[BinaryIO, Finished]]:
     """Open the file to go on with. A note beside it names the ``job`` until that is done."""
-    note, lock = (
-        path.with_name(f"{path.name}.unfinished"),
-        FileLock(path.with_name(f".{path.name}.lock")),
-    )
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise TellapartError(f"Another `tellapart predict` is writing {path}.") from None
-    try:
+    note = path.with_name(f"{path.name}.unfinished")
+    with sole_writer(path, "predict"):
         if path.exists() and not overwrite:
             if not note.exists():
                 raise TellapartError(f"{path} exists. Choose another name, or add --overwrite.")
@@ -74,8 +66,6 @@ def resumed(
             file.flush()
             os.fsync(file.fileno())
         note.unlink()
-    finally:
-        lock.release()
 
 
 def _whole_rows(file: BinaryIO, *, as_json: bool) -> Iterator[tuple[str, int]]:

@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from tellapart._version import __version__
 from tellapart.cli.output import (
@@ -18,7 +17,7 @@ from tellapart.cli.output import (
 )
 from tellapart.cli.results import readable_files
 from tellapart.core.errors import TellapartError
-from tellapart.core.files import json_bytes
+from tellapart.core.files import json_bytes, sole_writer
 from tellapart.core.progress import Progress, printable
 from tellapart.data.filing import check_is_outside
 from tellapart.data.folders import read_unlabelled
@@ -131,15 +130,8 @@ def run_label(
     if table.suffix.lower() != ".csv":
         raise TellapartError(f"Give -o the name of a .csv file, not {table}.")
     check_is_outside(table.parent, [str(images)])
-    lock, ledger = FileLock(table.with_name(f".{table.name}.lock")), Ledger(Progress(shown=True))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise TellapartError(f"Another `tellapart label` is writing {table}.") from None
-    with (
-        lock,
-        listen(LOOPBACK, _USUAL_PORT if port is None else port, or_any=port is None) as listener,
-    ):
+    ledger, wanted = Ledger(Progress(shown=True)), _USUAL_PORT if port is None else port
+    with sole_writer(table, "label"), listen(LOOPBACK, wanted, or_any=port is None) as listener:
         sitting = open_sitting(
             images,
             table,

@@ -3,8 +3,11 @@
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from tellapart.core.errors import TellapartError
 
 
 def json_bytes(value: object, *, indent: int | None = 2) -> bytes:
@@ -35,3 +38,21 @@ def write_atomically(files: Mapping[Path, bytes], *, durable: bool = True) -> No
     finally:
         for partial in partials.values():
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(path: Path, command: str) -> Iterator[None]:
+    """Keep other runs of a command from a file. A killed process gives its claim up."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(claim := path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise TellapartError(f"Another `tellapart {command}` is writing {path}.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            claim.unlink()
+        lock.release()

@@ -77,6 +77,11 @@ def read_table(table: Path, by: Sequence[str] = (), *, multi_label: bool = False
         folded(name) if len(name) > 2 else name: name for name, _ in reversed(counts.most_common())
     }
     notes = [f"Left out, with no confirmed label: {counted(waiting, 'image')}."] * bool(waiting)
+    if "suggested" in records[0][1]:
+        notes.append(
+            "The labelling page asks about hard images, so an estimate from its training images "
+            "is too low. Its random checks are the test."
+        )
     if bare := sum(not row.labels for row in ordered):
         notes.append(
             f"An empty cell is read as showing none of the labels: {counted(bare, 'image')}. "

@@ -200,7 +200,14 @@ class Sitting:
     def _learn(self, answers: Mapping[Path | str, Answer]) -> None:
         self._answers, reserved = self._given(answers), set(self._reserved.tolist())
         present = {answer.label for answer in self._answers.values() if answer.label}
-        self.classes += sorted(present.difference(self.classes), key=natural_key)
+        for name in sorted(present.difference(self.classes), key=natural_key):
+            if (known := match_class(name, self.classes)) not in self.classes:
+                self.classes.append(name)
+                continue
+            for number, answer in self._answers.items():  # Typed by hand, in another letter case.
+                self._answers[number] = (
+                    answer._replace(label=known) if answer.label == name else answer
+                )
         numbers = {name: number for number, name in enumerate(self.classes)}
         # An example is there to be learned from, and so can be no part of the sample.
         taught = {

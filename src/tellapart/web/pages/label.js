@@ -60,7 +60,7 @@ function drawTiles() {
     figure.ariaSelected = index === selected;
     figure.className = label === null ? "open" : isChosen ? "chosen" : "suggested";
     figure.style.setProperty("--class", label ? colour(label) : "var(--quiet)");
-    if (label === null) caption.textContent = tile.is_check ? "Random check: label it" : "Label it";
+    if (label === null) caption.textContent = tile.is_check ? "Random check" : "Label it";
     else caption.textContent = label === "" ? "Passed over" : isChosen ? label : `${label}?`;
   });
 }
