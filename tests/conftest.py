@@ -14,10 +14,17 @@ import pytest
 import torch
 from PIL import Image
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 
 from tellapart.core.errors import WeightsUnavailableError
 from tellapart.core.progress import SILENT
 from tellapart.features.weights import find_weights
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The workers fill the cores already, and idle BLAS threads would spin on them.
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    threadpool_limits(1)
+    torch.set_num_threads(1)
 
 SHARED = Path(__file__).parents[2] / "shared"
 DIGITS = load_digits()

@@ -4,13 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import DIGITS, QUICK, rows, summary, tellapart
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from PIL import Image
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, average_precision_score, f1_score, log_loss
 
 from tellapart import ImageClassifier, TellapartError, load, read_dataset
-from tellapart.classifiers.sigmoids import fit_sigmoids
 from tellapart.evaluation.each_label import Thresholds
 from tellapart.evaluation.label_measures import measure_labels
 
@@ -92,20 +90,17 @@ def test_sets_and_a_matrix_give_the_same_model():
     assert first.score(IMAGES[150:250], MARKS[150:250]) > 0.75
 
 
+def test_a_label_on_one_image_or_on_all_still_trains():
+    sets = [{"all", str(digit % 2)} for digit in DIGITS.target[:40]]
+    sets[0].add("once")
+    model = ImageClassifier(**SETTINGS).fit(IMAGES[:40], sets)
+    assert model.predict(IMAGES[40:60])[:, 2:].tolist() == [[1, 0]] * 20
+
+
 def test_shuffled_labels_are_estimated_at_chance():
     marks = np.random.default_rng(0).random((300, 4)) < 0.3
     details = ImageClassifier(**SETTINGS).fit(IMAGES[:300], marks).summary_["estimate_details"]
     assert details["mean_average_precision"]["value"] < details["chance"] + 0.06
-
-
-def test_the_units_are_logistic_regression():
-    rng = np.random.default_rng(0)
-    x = (rng.normal(size=(300, 6)) / 3).astype(np.float32)
-    y = x @ rng.normal(size=(6, 3)) + rng.normal(size=(300, 3)) / 3 > 0.3
-    ours = fit_sigmoids(x, y, np.arange(300), 0.1)
-    for label in range(3):
-        theirs = LogisticRegression(C=10, tol=1e-8).fit(x, y[:, label])
-        assert_allclose(ours[:, label], [*theirs.coef_[0], *theirs.intercept_], atol=0.05)
 
 
 def test_thresholds_come_near_the_best_f1_and_an_untrained_label_is_missed():

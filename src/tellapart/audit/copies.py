@@ -24,7 +24,7 @@ def near_copies(roll: Roll) -> Ints:
     distinct = np.sort(np.unique(fingerprints, return_index=True)[1])
     if len(distinct) < 2:
         return np.empty((0, 2), np.intp)
-    thumbnails = roll.thumbnails[distinct]
+    thumbnails = roll.thumbnails if len(distinct) == len(roll) else roll.thumbnails[distinct]
     products, others = most_similar(patterns(thumbnails), _NEIGHBOURS)
     distances = np.minimum(1 - products, 2)
     rank = (roll.class_sizes[distinct] // 2).clip(1, _NEIGHBOURS - 1)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tellapart.core.arrays import Floats, Pixels
-from tellapart.core.threads import map_blocks
+from tellapart.core.threads import run_blocks
 from tellapart.numerics.axes import spread_sample
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -48,11 +48,14 @@ def _whitened(
     stretch = (squares[-_WIDTH:] + _SHRINKAGE * (squares.sum() or 1)) ** -0.5
     matrix = scale[:, None] * axes[:, -_WIDTH:] * stretch
 
-    def block(at: slice) -> Floats:
-        rows = (described(thumbnails[at]) - mean) @ matrix
-        return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+    whitened = np.empty((len(thumbnails), matrix.shape[1]), matrix.dtype)
 
-    return np.concatenate(list(map_blocks(block, len(thumbnails), 1024)))
+    def block(at: slice) -> None:
+        rows = (described(thumbnails[at]) - mean) @ matrix
+        whitened[at] = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+
+    run_blocks(block, len(thumbnails), 1024)
+    return whitened
 
 
 def _described(thumbnails: Pixels) -> Floats:

@@ -28,7 +28,7 @@ def most_similar(rows: Floats, count: int) -> tuple[Floats, Ints]:
 
     def search(seed: int) -> tuple[Floats, Ints]:
         products = np.empty((len(rows), count), np.float32)
-        places = np.empty((len(rows), count), np.intp)
+        places = np.empty((len(rows), count), np.int32)
         for cell in _cells(rows, every, np.random.default_rng(seed)):
             products[cell], places[cell] = _within(rows, cell, count)
         return products, places

@@ -8,6 +8,7 @@ from tellapart.data.dataset import Dataset
 from tellapart.data.names import counted, some
 from tellapart.model.model import Model
 from tellapart.search.ledger import Ledger
+from tellapart.search.normal import usual_rate
 from tellapart.search.options import Options
 from tellapart.search.state import State
 
@@ -64,6 +65,11 @@ def deciding_as(old: Model, new: Model, ledger: Ledger) -> Model:
     settings = {name: value for name, value in vars(policy).items() if value is not None}
     if policy.positive is not None:
         settings["positive"] = names[policy.positive]
+    is_usual = old.evidence and policy.false_alarms == usual_rate(
+        len(set(old.evidence.groups)) or 1
+    )
+    if old.task == "normal-only" and is_usual and not policy.confidence:
+        del settings["false_alarms"]  # More images may allow a lower one.
     if new.names != names and (lapsed := [key for key in ("costs", "priors") if key in settings]):
         ledger.note(
             f"The {' and '.join(lapsed)} lack the new classes. Give them to `decide` again."

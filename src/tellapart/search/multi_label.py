@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tellapart.classifiers.sigmoids import fit_sigmoids
+from tellapart.classifiers.design import Design, Penalty
+from tellapart.classifiers.full_batch import FullBatch
+from tellapart.classifiers.head import LinearHead
+from tellapart.classifiers.losses import binary_cross_entropy
 from tellapart.core.arrays import Bools, Floats, Ints
 from tellapart.core.cache import FeatureCache
 from tellapart.core.errors import TellapartError
@@ -35,6 +38,7 @@ from tellapart.search.workbench import Workbench
 
 _WIDTH = 1024
 _PENALTIES = (0.1, 0.02, 0.004, 0.0008)
+_TOLERANCE, _MOST_STEPS = 1e-3, 200
 
 
 class Tagged(NamedTuple):
@@ -135,12 +139,16 @@ def train_labels(
         training, reduced = reader.reduced(sample, projection)
         targets = targets_of(training, names)
         folds = _folds(targets, groups_of(training), options.folds or FOLDS, bench.rng)
-        weights, scores, candidates = _fitted(reduced[:], targets, folds, ledger.progress)
+        units, scores, candidates = _fitted(
+            reduced[:].astype(np.float32), targets, folds, ledger.progress
+        )
         shares = targets.mean(axis=0)
         calibration = EachLabel(1.0, np.zeros(len(names)), shares)
         decision = Thresholds.fit(calibration(scores), targets)
         assert decision.set_floors is not None
-        head = centred_head(projection.matrix @ weights[:-1], projection.mean, weights[-1])
+        head = centred_head(
+            projection.matrix @ units.weights.T.astype(np.float32), projection.mean, units.bias
+        )
         model = Model(
             tuple(names),
             (Member(reader.extractor, head),),
@@ -195,27 +203,32 @@ def _folds(targets: Bools, groups: Ints, count: int, rng: np.random.Generator) -
 
 def _fitted(
     features: Floats, targets: Bools, folds: Ints, progress: Progress
-) -> tuple[Floats, Floats, list[Candidate]]:
-    """Lower the penalty while the held-out loss falls. Return the weights and held-out scores."""
-    numbers, every = np.unique(folds).tolist(), np.arange(len(targets))
-    points: dict[int, Floats] = {}
-    trials: list[tuple[float, float, Floats]] = []
-    candidates = []
-    for penalty in progress.track(_PENALTIES, len(_PENALTIES), "Fitting the labels"):
-        start, scores = time.perf_counter(), np.empty(targets.shape, np.float32)
-        for fold in numbers:
-            held = folds == fold
-            own = points[fold] = fit_sigmoids(
-                features, targets, every[~held], penalty, points.get(fold)
-            )
-            scores[held] = features[held] @ own[:-1] + own[-1]
-        loss = float(np.logaddexp(0, np.where(targets, -scores, scores)).mean())
+) -> tuple[LinearHead, Floats, list[Candidate]]:
+    """Lower the penalty while the held-out loss falls. Return the head and held-out scores."""
+    design = Design(features, None, standardize=False, only_l2=True, precise=False)
+    solver = FullBatch(design, targets, targets.shape[1], "binary_cross_entropy", _MOST_STEPS)
+    held = folds == np.unique(folds)[:, None]
+    shares, thetas = ~held / (~held).sum(axis=1, keepdims=True), [solver.zeros()] * len(held)
+    candidates: list[Candidate] = []
+    least = np.inf
+    for strength in progress.track(_PENALTIES, len(_PENALTIES), "Fitting the labels"):
+        start, penalty = time.perf_counter(), Penalty(0, strength / (2 * len(targets)))
+        thetas = [found.point for found in solver.solve(shares, penalty, thetas, _TOLERANCE)]
+        scores = np.empty(targets.shape, np.float32)
+        for rows, theta in zip(held, thetas, strict=True):
+            scores[rows] = design.rows[rows] @ theta.T
+        loss = float(binary_cross_entropy(scores.T, 1.0 * targets.T)[0].mean()) / targets.shape[1]
         right = float(((scores > 0) == targets).all(axis=1).mean())
-        name = f"logistic units on the chosen mix, penalty {penalty:g}"
+        name = f"logistic units on the chosen mix, penalty {strength:g}"
         candidates.append(Candidate(name, right, time.perf_counter() - start, loss, 0.0))
-        if trials and loss > trials[-1][0]:
+        if loss > least:
             break
-        trials.append((loss, penalty, scores))
-    _, penalty, scores = trials[best := len(trials) - 1]
-    candidates[best] = candidates[best]._replace(weight=1.0)
-    return fit_sigmoids(features, targets, every, penalty, points[numbers[0]]), scores, candidates
+        least, best = loss, (len(candidates) - 1, penalty, thetas[0], scores)
+    place, penalty, theta, scores = best
+    candidates[place] = candidates[place]._replace(weight=1.0)
+    everything = np.full((1, len(targets)), 1 / len(targets))
+    return (
+        design.head(solver.solve(everything, penalty, [theta], _TOLERANCE)[0].point),
+        scores,
+        candidates,
+    )

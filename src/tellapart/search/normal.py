@@ -150,13 +150,18 @@ def train_normal(dataset: Dataset, options: Options, ledger: Ledger, *, started:
     )
 
 
+def usual_rate(groups: int) -> float:
+    """Return the default rate of false alarms, or else the least that can be promised."""
+    return max(_FALSE_ALARMS, math.ceil(100 * (1 - (1 - CONFIDENCE) ** (1 / groups))) / 100)
+
+
 def _promised(asked: float | None, groups: Ints, ledger: Ledger) -> float:
     """Return the rate of false alarms to promise, or raise if the groups are too few."""
     if (count := int(groups.max(initial=-1)) + 1) < _FOLDS:
         raise TellapartError(
             f"{TooFewError(_FOLDS, count, 'any rate of false alarms')}{ledger.first_skip}"
         )
-    rate = asked or max(_FALSE_ALARMS, math.ceil(100 * (1 - (1 - CONFIDENCE) ** (1 / count))) / 100)
+    rate = asked or usual_rate(count)
     with needing(f"at most {100 * rate:g}% false alarms", "that are normal"):
         neyman_pearson_threshold(np.zeros(count), rate)
     return rate

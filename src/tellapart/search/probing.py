@@ -43,18 +43,20 @@ class Probes(NamedTuple):
 def probe(model: Model, scored: Scored, progress: Progress) -> Probes:
     held_out, measures = scored.outcomes.held_out, scored.measures
     every = np.arange(measures.images)
-    sketches = sketches_of(model, scored, spread_sample(every, _CLUSTERED), progress)
-    if not sketches:
+    rows = np.array(_still_there(scored, spread_sample(every, _CLUSTERED)))
+    if not len(rows):
         raise TellapartError(
             "None of the run's images can be read. Say where they are with --data."
         )
-    rows = np.array(list(sketches))
-    found = recall_by_cluster(
-        list(sketches.values()),
-        held_out.truth[rows],
-        measures.predicted[rows],
-        held_out.groups[rows],
-    )
+    found = []
+    if model.sketch and (sketches := sketches_of(model, scored, rows, progress)):
+        rows = np.array(list(sketches))
+        found = recall_by_cluster(
+            list(sketches.values()),
+            held_out.truth[rows],
+            measures.predicted[rows],
+            held_out.groups[rows],
+        )
     clusters = [
         one._replace(
             label=scored.outcomes.names[held_out.truth[rows[one.rows[0]]]], rows=rows[one.rows]
@@ -90,7 +92,7 @@ def probe(model: Model, scored: Scored, progress: Progress) -> Probes:
         held_out.groups[stressed],
         progress=progress,
     )
-    wrong = [one.row for one in measures.mistakes if one.row in sketches][: _LOOKED_AT // 2]
+    wrong = [one.row for one in measures.mistakes if one.row in rows][: _LOOKED_AT // 2]
     right = rows[measures.predicted[rows] == held_out.truth[rows]]
     shown = np.array([*spread_sample(right, _LOOKED_AT - len(wrong)), *wrong], np.intp)
     shown = shown[[not scored.entries[row].form.is_private for row in shown]]
@@ -104,16 +106,7 @@ def probe(model: Model, scored: Scored, progress: Progress) -> Probes:
 def sketches_of(model: Model, scored: Scored, rows: Ints, progress: Progress) -> dict[int, Floats]:
     """Return the sketch of each of those rows whose image is still as it was."""
 
-    def is_there(row: int) -> bool:
-        try:
-            content_of(scored.entries[row])
-        except ImageError:
-            return False
-        return True
-
-    kept = [
-        row for row, there in zip(rows.tolist(), parallel_map(is_there, rows), strict=True) if there
-    ]
+    kept = _still_there(scored, rows)
     if (known := scored.outcomes.sketches) is not None:
         return {row: known[row] for row in kept}
     readings = model.read(images_of([scored.entries[row] for row in kept]).named(), FeatureCache())
@@ -124,6 +117,19 @@ def sketches_of(model: Model, scored: Scored, rows: Ints, progress: Progress) ->
         )
         if isinstance(one, Reading) and one.sketch is not None
     }
+
+
+def _still_there(scored: Scored, rows: Ints) -> list[int]:
+    def is_there(row: int) -> bool:
+        try:
+            content_of(scored.entries[row])
+        except ImageError:
+            return False
+        return True
+
+    return [
+        row for row, there in zip(rows.tolist(), parallel_map(is_there, rows), strict=True) if there
+    ]
 
 
 def content_of(entry: Entry) -> Content:

@@ -121,9 +121,9 @@ def score_new(
     model: Model, dataset: Dataset, seen: Seen | None, ledger: Ledger, *, find: bool = True
 ) -> Outcomes:
     """Score all of a data set that is new to the model."""
-    dataset.check_one_label_each()
     if model.task == "multi-label":
         raise TellapartError("This takes a model that gives one label per image.")
+    dataset.check_one_label_each()
     if model.rest is not None:
         dataset = for_detector(dataset, model.names[1 - model.rest], model.names[model.rest])
     with FeatureCache(ledger.progress) as cache:
