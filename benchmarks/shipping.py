@@ -190,5 +190,18 @@ def ray(data):
     )
 
 
+def driver(data):
+    """What the machine that runs the command spends on each image, which no node can take over."""
+    paths = [row.source for row in tellapart.read_dataset(data / "trash/test").rows]
+    with tempfile.TemporaryDirectory() as run:
+        timed(TELLAPART, "train", data / "trash/train", "-o", run)
+        model = tellapart.load(run)
+    with tellapart.on_ray("local"):
+        for row, _ in enumerate(model.classify(paths[:400])):
+            if row == 99:
+                start = time.process_time()
+        print(f"{1000 * (time.process_time() - start) / 300:.1f} ms of processor time an image")
+
+
 if __name__ == "__main__":
-    run_chosen(__doc__, [exported, server, files, images, rows, ray])
+    run_chosen(__doc__, [exported, server, files, images, rows, ray, driver])

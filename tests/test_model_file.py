@@ -67,7 +67,7 @@ def test_several_members_are_saved_and_averaged(model, tmp_path):
 def test_the_onnx_form_matches_predict(model, settings):
     model = model.decide(**settings)
     graph = onnx_form(model)
-    probabilities, labels, flags = zip(
+    probabilities, labels, flags, *_ = zip(
         *(graph(np.dstack([image] * 3)) for image in IMAGES[200:260]), strict=True
     )
     assert_allclose(probabilities, model.predict_proba(IMAGES[200:260]), atol=0.01)

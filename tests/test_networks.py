@@ -195,7 +195,7 @@ def test_a_board_trains_end_to_end(tmp_path):
     assert json.loads((tmp_path / "out/summary.json").read_bytes())["test"]["accuracy"] > 0.95
     assert "Learning curves" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
     with zipfile.ZipFile(tmp_path / "run/model.tellapart") as archive:
-        assert json.loads(archive.read("manifest.json"))["format"] == 3
+        assert json.loads(archive.read("manifest.json"))["format"] == 4
     with pytest.raises(TellapartError, match="reads 48 bands, and it has 1"):
         load(tmp_path / "run").predict(IMAGES[:1])
 
