@@ -76,8 +76,10 @@ def test_one_example_leads_to_the_rest_of_its_class(folder, tmp_path):
     write_classes(tmp_path / "examples", {"six": 6}, 1, start=100)
     sitting = sit(folder, tmp_path / "a.csv", examples=tmp_path / "examples")
     assert sitting.sought == "six"
-    for _ in range(4):
+    for grid in range(6):
         answer(sitting, lambda name: "six" if truth(name) == "6" else "other", "six")
+        if grid == 1:  # By now there is enough to train on.
+            assert read_dataset(tmp_path / "a.csv").split("train").counts["other"] >= 8
     assert sitting.grid().counts["six"] >= 0.9 * (DIGITS.target[:700] == 6).sum()
     [example] = read_dataset(tmp_path / "examples").images.names
     assert f"examples/{example}" in read_dataset(tmp_path / "a.csv").images.names
@@ -106,6 +108,7 @@ def test_edits_by_hand_and_rows_of_lost_files_are_kept(folder, tmp_path):
         writer.writerows(edited)
     answer(sitting)
     kept = [(row["path"], row["My note"]) for row in table_rows(table) if row["label"] == "by hand"]
+    assert "by hand" in sitting.classes
     assert kept == [(changed["path"], "a;b"), ("gone.png", "a;b")]
 
 

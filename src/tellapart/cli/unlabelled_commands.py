@@ -57,7 +57,7 @@ def cluster(
     seed: Annotated[int, option("N", "Seeds the first centres.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Sort unlabelled images into groups; write a CSV and a contact sheet."""
+    """Sort unlabelled images into groups, on a contact sheet."""
     from tellapart.cli.unlabelled import run_cluster
 
     options = Options.of(backbone, size, band_numbers(bands), device, None, seed)
@@ -95,7 +95,7 @@ def label(
     bands: Bands = None,
     device: Device = "auto",
 ) -> None:
-    """Label a folder in a local page that suggests, and learns as you go."""
+    """Label a folder in a local page that learns as you go."""
     from tellapart.cli.unlabelled import run_label
 
     if more and not classes:

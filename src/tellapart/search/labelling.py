@@ -24,6 +24,7 @@ from tellapart.search.pool import Pool
 from tellapart.search.words import OTHER
 
 ASKED, CHECKED = 20, 4
+_ENOUGH_OTHERS, _OTHERS_IN_A_GRID = 20, 8
 _MOST_RESERVED, _SHARE_RESERVED, _MOST_CLASSES = 400, 0.2, 1000
 
 
@@ -106,8 +107,7 @@ class Sitting:
         checks = self._reserved[is_open[self._reserved]][:CHECKED]
         is_open[checks] = False
         if is_finding := find in self.classes and self._knows(find):
-            number = self.classes.index(str(find))
-            asked = self._belief.likeliest(left[is_open[left]], number, ASKED)
+            asked = self._hunted(str(find), left[is_open[left]])
         elif len(teachers := np.setdiff1d(left, self._reserved, assume_unique=True)) == 0:
             asked, checks = teachers, left[: ASKED + CHECKED]
         elif self._can_suggest and len(self._belief.taught):
@@ -169,6 +169,18 @@ class Sitting:
             self.classes.append(name)
         return name
 
+    def _hunted(self, name: str, open_rows: Ints) -> Ints:
+        """A hunt that goes well meets nothing else, and a model needs to know the rest too."""
+        found = self._learned[name]
+        lacking = min(found // 2, _ENOUGH_OTHERS) - (self._learned.total() - found)
+        likeliest = self._belief.likeliest(open_rows, self.classes.index(name), ASKED)
+        if (count := min(lacking, _OTHERS_IN_A_GRID)) <= 0:
+            return likeliest
+        unlike = open_rows[self._suggested[open_rows] != self.classes.index(name)]
+        unlike = np.setdiff1d(unlike, np.append(self._reserved, likeliest))
+        others = most_typical(self._vectors, unlike, count)
+        return np.append(likeliest[: ASKED - len(others)], others)
+
     def _refresh(self) -> None:
         if self.file.refresh():
             self._learn(self.file.answers)
@@ -217,7 +229,7 @@ class Sitting:
             and answer.split != "test"
             and not (row in reserved and answer.confirmed)
         }
-        self._learned = {self.classes[number] for number in taught.values()}
+        self._learned = Counter(self.classes[number] for number in taught.values())
         prior = np.zeros((len(self._vectors), len(numbers)), np.float32)
         for name, hint in self._hints.items():
             prior[:, numbers[name]] = hint
@@ -225,7 +237,7 @@ class Sitting:
             prior[:, numbers[OTHER]] = 1
         rows, truth = (np.fromiter(part, np.intp) for part in (taught, taught.values()))
         self._belief = Belief.of(self._vectors, rows, truth, prior)
-        self._can_suggest = len(self._learned | {*self._hints} | ({OTHER} & {*numbers})) > 1
+        self._can_suggest = len({*self._learned, *self._hints} | ({OTHER} & {*numbers})) > 1
         self._suggested: Ints = (
             self._belief.scores.argmax(axis=1) if self._can_suggest else np.full(len(prior), -1)
         )
