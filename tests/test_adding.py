@@ -7,6 +7,7 @@ from conftest import QUICK, contents, rows, summary, tellapart, write_classes
 
 from tellapart import load
 from tellapart.data.filing import folder_names, place
+from tellapart.data.supplies import Supply, read_together
 
 
 @pytest.fixture
@@ -34,6 +35,12 @@ def test_adding_is_training_on_everything_and_keeps_the_decisions(run, tmp_path)
     added, whole = (load(one).predict_proba(images) for one in (run, tmp_path / "whole"))
     assert added == pytest.approx(whole, abs=1e-3)
     assert "trained on all" in tellapart("evaluate", run, tmp_path / "more", expect=2).stderr
+
+
+def test_the_groups_of_training_are_read_in_added_names_too(tmp_path):
+    first, more = (write_classes(tmp_path / name, {"a": 0, "b": 1}, 2) for name in "xy")
+    supplies = [Supply(str(first), r"^([^/]+/\d+)"), Supply(str(more), prefix="added 1/")]
+    assert read_together(supplies).groups == ["a/0", "a/1", "b/0", "b/1"] * 2
 
 
 def test_a_run_that_would_lose_a_class_is_left_whole(run, tmp_path):

@@ -65,7 +65,10 @@ def run_predict(
         file, has_header = sys.stdout.buffer, False
         if output:
             check_is_outside(output, paths)
-            job = _job(model_path(path), [*paths, as_json, *map(str, sorting)])
+            job = _job(
+                model_path(path),
+                [*map(os.path.abspath, paths), *paths, as_json, *map(str, sorting)],
+            )
             file, done = stack.enter_context(
                 resumed(output, job, as_json=as_json, overwrite=overwrite)
             )

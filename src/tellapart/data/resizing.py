@@ -14,12 +14,15 @@ if TYPE_CHECKING:
 
 _REDUCING_GAP = 3
 """Boxes of pixels are averaged first, as long as that many remain for each pixel of the result."""
+_INEXACT = (3, 5)
+"""Pillow rounds some boxes of these sides down, so the next smaller side is taken."""
 _ONE = 2.0**22
 
 
 def resize(picture: Image.Image, size: int) -> Image.Image:
     """Squash to a square, the width first. Left to Pillow, the order varies with its release."""
-    across, down = (max(1, side // (size * _REDUCING_GAP)) for side in picture.size)
+    factors = (max(1, side // (size * _REDUCING_GAP)) for side in picture.size)
+    across, down = (factor - (factor in _INEXACT) for factor in factors)
     width, height, cubic = picture.width / across, picture.height / down, Image.Resampling.BICUBIC
     picture = picture.reduce((across, down)) if across * down > 1 else picture
     narrow = picture.resize((size, picture.height), cubic, (0, 0, width, picture.height))
@@ -31,6 +34,8 @@ def add_resize(builder: "GraphBuilder", image: str, size: int) -> str:
     op, cast = builder.op, builder.cast
     sides = op("Shape", image, end=2)
     factors = op("Max", op("Div", sides, size * _REDUCING_GAP), 1)
+    for side in _INEXACT:
+        factors = op("Where", op("Equal", factors, side), side - 1, factors)
     planes = _reduced(builder, op("Transpose", image, perm=[2, 0, 1]), sides, factors)
     # Pillow holds the extent that is left in single precision.
     extents = op("Div", cast(sides, np.float64), cast(factors, np.float64))
@@ -64,9 +69,8 @@ def _reduced(builder: "GraphBuilder", planes: str, sides: str, factors: str) -> 
             cast(op("Min", op("Sub", side, op("Range", 0, side, factor)), factor), np.float32)
         )
     areas = op("Mul", op("Unsqueeze", counts[0], [1]), counts[1])
-    shares = op("Div", op("Floor", op("Div", 2.0**24, areas)), 2.0**24)
     rounded = op("Add", sums, op("Floor", op("Div", areas, 2.0)))
-    return op("Floor", op("Mul", cast(rounded, np.float64), cast(shares, np.float64)))
+    return op("Floor", op("Div", cast(rounded, np.float64), cast(areas, np.float64)))
 
 
 def _weights(builder: "GraphBuilder", extent: str, length: str, size: int) -> str:

@@ -46,6 +46,7 @@ class Supply(NamedTuple):
             return dataset
         return replace(
             dataset,
+            wrapper=self.prefix + dataset.wrapper,
             rows=[row._replace(name=self.prefix + row.name) for row in dataset.rows],
             skipped=[Skipped(self.prefix + path, why) for path, why in dataset.skipped],
         )

@@ -54,38 +54,38 @@ def note_changes(model: Model, state: State, dataset: Dataset) -> Dataset:
 
 def deciding_as(old: Model, new: Model, ledger: Ledger) -> Model:
     """Ask of the new model what `decide` had asked of the old one, as far as that can be."""
-    names, policy = old.names, old.policy
     if old.task == "multi-label":
         assert old.baseline is not None
         assert old.decision.set_floors is not None
-        for name, floor, first in zip(
-            names, old.decision.set_floors, old.baseline.gains, strict=True
-        ):
+        floors = zip(old.names, old.decision.set_floors, old.baseline.gains, strict=True)
+        for name, floor, first in floors:
             new = new if floor == first else new.decide(positive=name, threshold=float(floor))
+    elif settings := _asked_of(old, ledger, has_new_classes=new.names != old.names):
+        try:
+            new = new.decide(**settings)
+        except TooFewError as error:
+            ledger.note(f"The earlier settings of `decide` could not be kept. {error}")
+    # A rate that is merely the least that few images allowed was never asked for.
+    if (
+        old.novelty
+        and new.novelty
+        and old.novelty.false_alarms != 1 / (len(old.novelty.familiar) + 1)
+    ):
+        new = replace(new, novelty=new.novelty.at_rate_if_possible(old.novelty.false_alarms))
+    return new
+
+
+def _asked_of(model: Model, ledger: Ledger, *, has_new_classes: bool) -> dict[str, Any]:
+    policy = model.policy
     settings = {name: value for name, value in vars(policy).items() if value is not None}
     if policy.positive is not None:
-        settings["positive"] = names[policy.positive]
-    is_usual = old.evidence and policy.false_alarms == usual_rate(
-        len(set(old.evidence.groups)) or 1
-    )
-    if old.task == "normal-only" and is_usual and not policy.confidence:
-        del settings["false_alarms"]  # More images may allow a lower one.
-    if new.names != names and (lapsed := [key for key in ("costs", "priors") if key in settings]):
+        settings["positive"] = model.names[policy.positive]
+    if model.task == "normal-only" and model.evidence and not policy.confidence:
+        if policy.false_alarms == usual_rate(len(set(model.evidence.groups))):
+            del settings["false_alarms"]  # More images may allow a lower one.
+    elif has_new_classes and (lapsed := [key for key in ("costs", "priors") if key in settings]):
         ledger.note(
             f"The {' and '.join(lapsed)} lack the new classes. Give them to `decide` again."
         )
         settings = {name: value for name, value in settings.items() if name not in lapsed}
-    if len(new.names) > len(names) and settings.keys() == {"positive"} and len(names) == 2:
-        settings = {}  # Of two classes, one is the positive one unasked.
-    rate = old.novelty.false_alarms if old.novelty and new.novelty else None
-    try:
-        new = new.decide(**settings) if settings else new
-    except TooFewError as error:
-        ledger.note(f"The earlier settings of `decide` could not be kept. {error}")
-    if (
-        rate
-        and new.novelty
-        and rate * (len(old.novelty.familiar if old.novelty else ()) + 1) > 1.001
-    ):
-        new = replace(new, novelty=new.novelty.at_rate_if_possible(rate))
-    return new
+    return settings
