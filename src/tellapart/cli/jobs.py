@@ -85,11 +85,8 @@ def train_into(
     )
     if like:
         run = run.deciding(deciding_as(like, run.model, ledger))
-    model_file, test, results = (
-        to_bytes(run.model),
-        run.test,
-        results_of(title, run, ledger, started),
-    )
+    model_file, test = to_bytes(run.model), run.test
+    results = _results_of(title, run, ledger, started)
     if test:
         uses = count_use(output.folder, test.entries, test.measures.accuracy, ledger)
         results.summary["test_uses"] = uses
@@ -114,7 +111,7 @@ def train_into(
     )
 
 
-def results_of(title: str, run: Run | LabelsRun, ledger: Ledger, started: float) -> AnyResults:
+def _results_of(title: str, run: Run | LabelsRun, ledger: Ledger, started: float) -> AnyResults:
     seconds = time.perf_counter() - started
     if isinstance(run, LabelsRun):
         tagged = [one for one in (run.estimate, run.test) if one]

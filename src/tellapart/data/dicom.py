@@ -56,23 +56,25 @@ def read_pixels(data: bytes, *, windowed: bool) -> Array:
     return apply_modality_lut(pixels, dataset)
 
 
-def patient_of(data: bytes) -> str | None:
-    """Return a hash of the patient's number or, where that was blanked, of the study's."""
+def about_patient(data: bytes) -> tuple[str | None, bool]:
+    """Return the patient's group, and whether the pixels may name them."""
     dataset = _open(data)
+    return _patient_of(dataset), _may_show_patient(dataset)
+
+
+def _patient_of(dataset: Any) -> str | None:
+    """Return a hash of the patient's number or, where that was blanked, of the study's."""
     for tag in ("PatientID", "StudyInstanceUID"):
         if not _PLACEHOLDER.fullmatch(value := str(dataset.get(tag) or "").strip()):
             return PATIENT + hashlib.sha256(value.encode(errors="replace")).hexdigest()[:16]
     return None
 
 
-def may_show_patient(data: bytes) -> bool:
+def _may_show_patient(dataset: Any) -> bool:
     """Say whether a name may be written into the pixels, as it is in ultrasound and screenshots."""
-    dataset = _open(data)
     if (stated := dataset.get("BurnedInAnnotation")) in ("YES", "NO"):
         return bool(stated == "YES")
-    is_capture = str(dataset.get("SOPClassUID")).startswith(_SECONDARY_CAPTURE + ".") or (
-        dataset.get("SOPClassUID") == _SECONDARY_CAPTURE
-    )
+    is_capture = f"{dataset.get('SOPClassUID')}.".startswith(f"{_SECONDARY_CAPTURE}.")
     return is_capture or dataset.get("Modality") not in _WITHOUT_TEXT
 
 

@@ -100,8 +100,7 @@ def _examined(content: Content, fingerprint: str, bands: Bands | None) -> Facts:
             has_more = content.probe()[1] and not bands
         if kind == "DICOM":
             with blame(content.name):
-                patient = dicom.patient_of(content.data)
-                is_private = dicom.may_show_patient(content.data)
+                patient, is_private = dicom.about_patient(content.data)
     value_range = picture_range(pixels)
     if pixels.shape[2] not in (1, 3):
         values = measured(pixels)

@@ -214,8 +214,7 @@ def _on_cluster(
 
 
 def _bytes_in(item: object) -> int:
-    return (
-        (len(data) if isinstance(data := item.content.data, bytes) else data.nbytes)
-        if isinstance(item, _Missed)
-        else 0
-    )
+    if not isinstance(item, _Missed):
+        return 0
+    data = item.content.data
+    return len(data) if isinstance(data, bytes) else data.nbytes

@@ -111,7 +111,7 @@ class Ledger:
             self.note(text)
         for skipped in dataset.skipped:
             self.skip(*skipped)
-        entries, stacks, patients = [], [], dict[str, None]()
+        entries, stacks, patients = [], [], set()
         surveyed = survey(dataset.images, bands, self.progress, cache)
         for position, (row, label, facts) in enumerate(
             zip(dataset.rows, labels, surveyed, strict=True)
@@ -121,7 +121,8 @@ class Ledger:
                 continue
             fingerprint, value_range, has_more_frames, form, thumbnail, patient = facts
             if patient and row.group is None:
-                row, patients[patient] = row._replace(group=patient), None
+                row = row._replace(group=patient)
+                patients.add(patient)
             entries.append(Entry(row, label, fingerprint, value_range, form, thumbnail, position))
             if has_more_frames:
                 stacks.append(row.name)
