@@ -1,4 +1,4 @@
-"""Test accuracy and time of the default run on every task in a folder.
+"""Test accuracy and time of `train` on every task in a folder.
 
 usage: accuracy.py DATA [TRAIN OPTION]...
 
@@ -13,6 +13,8 @@ from statistics import mean
 
 from common import TELLAPART, empty_cache, prepare_backbone, timed
 
+SHOWN = ("method", "size", "search", "candidates")
+
 data, options = Path(sys.argv[1]), sys.argv[2:]
 rows = []
 with tempfile.TemporaryDirectory() as name:
@@ -22,8 +24,9 @@ with tempfile.TemporaryDirectory() as name:
     for task in sorted(path.parent for path in data.glob("*/test")):
         run, scores = scratch / task.name, scratch / f"{task.name}-scores"
         training = timed(TELLAPART, "train", task / "train", "-o", run, *options, cache=cache)
-        testing = timed(TELLAPART, "evaluate", run, task / "test", "-o", scores, cache=cache)
-        estimate = json.loads((run / "summary.json").read_text())["estimate"]
+        timed(TELLAPART, "evaluate", run, task / "test", "-o", scores)
+        trained = json.loads((run / "summary.json").read_text())
+        estimate = trained["estimate"]
         test = json.loads((scores / "summary.json").read_text())
         details = test["test_details"]
         row = {
@@ -34,8 +37,10 @@ with tempfile.TemporaryDirectory() as name:
             "calibration_error": details["calibration_error"],
             "test_images": details["images"],
             "train_s": training.seconds,
-            "images_per_s": details["images"] / testing.seconds,
         }
-        print(json.dumps(row), flush=True)
+        if "--fast" in options:
+            files = list(task.glob("test/*/*"))
+            row["images_per_s"] = len(files) / timed(TELLAPART, "predict", run, *files).seconds
+        print(json.dumps(row | {key: trained[key] for key in SHOWN}), flush=True)
         rows.append(row)
 print(json.dumps({key: mean(row[key] for row in rows) for key in rows[0] if key != "task"}))

@@ -24,7 +24,7 @@ from tellapart.model.model import MODEL_NAME, Model, model_path
 from tellapart.report.labels import LabelsResults
 from tellapart.report.page import Results
 from tellapart.report.text import describe_comparison
-from tellapart.search.extending import deciding_as
+from tellapart.search.extending import deciding_as, goes_on
 from tellapart.search.ledger import Ledger
 from tellapart.search.multi_label import LabelsRun, Tagged, score_labels, train_labels
 from tellapart.search.normal import train_normal
@@ -61,11 +61,22 @@ def run_train(
     if options.normal is not None:
         is_named = len(options.normal) == 1 and "*" not in options.normal[0]
         loose = options.normal[0] if is_named else NORMAL
-    with claim_output(folder, data, overwrite=overwrite) as output:
-        supply = Supply(str(data), groups, by, multi_label, loose)
+    supply = Supply(str(data), groups, by, multi_label, loose)
+
+    def read() -> tuple[Supply, Dataset]:
         dataset = supply.read()
-        supply = supply._replace(path=str(data.absolute()), multi_label=dataset.multi_label)
-        train_into(output, [supply], dataset, options, started)
+        return supply._replace(path=str(data.absolute()), multi_label=dataset.multi_label), dataset
+
+    if folder and options.budget and not overwrite and (folder / MODEL_NAME).is_file():
+        state, (source, dataset) = State.beside(folder / MODEL_NAME), read()
+        if state and goes_on(state, source, dataset, options):
+            dataset = dataset.noting(f"Going on from the run in {folder.name}, with more time.")
+            with claim_output(folder, data, overwrite=True) as output:
+                train_into(output, [source], dataset, options, started, like=load(folder))
+            return
+    with claim_output(folder, data, overwrite=overwrite) as output:
+        source, dataset = read()
+        train_into(output, [source], dataset, options, started)
 
 
 def train_into(

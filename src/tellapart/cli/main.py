@@ -81,14 +81,21 @@ def train(
     budget: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", help="Time for the whole command; a network trains until it is up."
+            metavar="SECONDS",
+            help="Time for the whole command, spent on a search for the best model.",
         ),
     ] = None,
+    fast: Annotated[
+        bool, typer.Option("--fast", help="Choose a model for its speed of prediction.")
+    ] = False,
+    exportable: Annotated[
+        bool, typer.Option("--exportable", help="Admit only models that `export` takes.")
+    ] = False,
     method: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Train this, such as hog+svm, cnn or finetune, in place of the default; see "
+            help="Train this, such as hog+svm, cnn or finetune, in place of the search; see "
             "`tellapart methods`. Repeat it to keep the best of several.",
         ),
     ] = None,
@@ -150,6 +157,8 @@ def train(
         combine=combine,
         normal=tuple(normal or ()) if normal_only else None,
         false_alarms=false_alarms,
+        fast=fast,
+        exportable=exportable,
     )
     with on_ray(ray):
         run_train(

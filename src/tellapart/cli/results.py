@@ -7,7 +7,7 @@ from tellapart.cli.output import REPORT_NAME, SUMMARY_NAME
 from tellapart.core.files import json_bytes
 from tellapart.core.progress import printable
 from tellapart.data.names import counted
-from tellapart.report.advice import flattery
+from tellapart.report.advice import flattery, more_time
 from tellapart.report.labels import LabelsResults, describe_labels, labels_page
 from tellapart.report.page import Results, render
 from tellapart.report.text import describe, rules
@@ -34,6 +34,7 @@ def print_results(results: AnyResults, written: dict[str, Path]) -> None:
             remark = None if scored.measures.origin == "test" else flattery(summary)
             is_last = scored is results.scores[-1]
             blocks.append(describe(scored, with_classes=is_last, remark=remark))
+    blocks.append(more_time(summary) or "")
     ending = [f"Skipped {counted(len(summary['skipped']), 'file')}."] * bool(summary["skipped"])
     ending += [f"{title + ':':8}{path}" for title, path in written.items()]
     print(printable("\n\n".join(filter(None, [*blocks, "\n".join(ending)]))))

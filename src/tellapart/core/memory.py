@@ -13,3 +13,14 @@ def check_fits(size: float, what: str, advice: str) -> None:
                 f"{what} would need {size / 1e9:,.1f} GB of memory, and this machine has "
                 f"{total / 1e9:,.1f} GB. {advice}"
             )
+
+
+def check_is_free(size: float, what: str) -> None:
+    """Raise unless ``size`` bytes are free now. The system would kill a process that ran out."""
+    import psutil
+
+    if size > (free := psutil.virtual_memory().available):
+        raise TellapartError(
+            f"There is not enough memory: {what} takes {size / 1e9:g} GB, and {free / 1e9:.1f} GB "
+            "are free."
+        )

@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -19,10 +20,24 @@ def printable(text: str) -> str:
 
 
 class Progress:
-    """Says what a job is doing, or nothing when ``shown`` is false."""
+    """Says what a job is doing, or nothing when ``shown`` is false.
+
+    ``waited`` is the seconds that went into downloads and exports, which no budget counts.
+    """
 
     def __init__(self, *, shown: bool) -> None:
-        self.shown = shown
+        self.shown, self.waited = shown, 0.0
+
+    @contextmanager
+    def once(self, text: str = "") -> Iterator[None]:
+        """Announce work that later runs will find done."""
+        start, before = time.perf_counter(), self.waited
+        if text:
+            self.note(f"{text}, once.")
+        try:
+            yield
+        finally:
+            self.waited = before + time.perf_counter() - start
 
     def note(self, text: str) -> None:
         if self.shown:

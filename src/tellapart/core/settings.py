@@ -8,6 +8,13 @@ from tellapart.core.errors import TellapartError
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 WORDS_BACKBONE = "google/siglip-base-patch16-224"
+TILES_BACKBONE = "resnet18.tv_in1k"
+OTHER_BACKBONES = {
+    "convnext": "convnext_tiny.fb_in22k",
+    "dinov2_base": "vit_base_patch14_dinov2.lvd142m",
+    "siglip": WORDS_BACKBONE,
+}
+"""Those that a search may try, by their names in ``ridge:backbone=``."""
 
 
 def backbone_name(given: str | os.PathLike[str]) -> str:

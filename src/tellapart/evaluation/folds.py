@@ -144,6 +144,17 @@ class FoldPlan:
         folds = (turns % count)[self.groups]
         return FoldPlan(self.groups, folds, _has_other_fold(truth, folds))
 
+    def first_part(self, truth: Ints) -> "FoldPlan":
+        """Hold out only the first fold, or about 2,000 of its images, for a costly method."""
+        if self.by_validation:
+            return self
+        apart = self.judged & (self.folds == self.folds[self.judged].min(initial=len(self.folds)))
+        groups = np.unique(self.groups[apart])
+        most = max(1, len(groups) * _MOST_DRAWN // max(1, int(apart.sum())))
+        apart &= np.isin(self.groups, spread_sample(groups, most))
+        folds = np.where(np.isin(self.groups, self.groups[apart]), -1, self.groups)
+        return FoldPlan(self.groups, folds, apart, by_validation=True, is_drawn=True)
+
     def sampled(self, class_count: int) -> "FoldPlan":
         """Judge only as many images as memory should hold scores for."""
         most, rows = np.clip(_MOST_SCORES // class_count, *_JUDGED), np.flatnonzero(self.judged)

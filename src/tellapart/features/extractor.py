@@ -19,6 +19,7 @@ from tellapart.core.threads import batched, map_quick, parallel_map, serial_blas
 from tellapart.data import conversion
 from tellapart.data.conversion import Conversion
 from tellapart.data.source import Content, Source
+from tellapart.data.tiling import Tiling
 from tellapart.features.step import STEPS_VERSION, Step
 
 if TYPE_CHECKING:
@@ -95,7 +96,11 @@ class Extractor:
 
     @property
     def is_slow(self) -> bool:
-        return any(graph.is_large for graph in self.graphs)
+        return self.is_tiled or any(graph.is_large for graph in self.graphs)
+
+    @property
+    def is_tiled(self) -> bool:
+        return isinstance(self.conversion, Tiling)
 
     def key(self, fingerprint: str) -> str:
         """Return the cache key of the image with that fingerprint."""
@@ -165,7 +170,7 @@ class _Reader:
             return error.detached()
         # One image per call: int8 takes its scales from the whole input, so in a batch an
         # image's answer would depend on its neighbours.
-        views = [view for graph in self.graphs for view in graph(pixels)]
+        views = [view for graph in self.graphs for view in _pooled(graph, pixels)]
         return _Started(item.key, pixels, views + [step(pixels) for step in self.steps])
 
     def start(self, image: tuple[Source, str]) -> _Progressing:
@@ -185,6 +190,13 @@ class _Reader:
     def vectors(self, items: list[_Missed]) -> list[Floats | ImageError]:
         with serial_blas():
             return [self.finish(self.compute(item)) for item in items]
+
+
+def _pooled(graph: Graph, pixels: Pixels) -> list[Floats]:
+    """Return an image's views or, of its tiles, each value's maximum."""
+    if pixels.ndim == 3:
+        return graph(pixels)
+    return [np.max(views, axis=0) for views in zip(*map(graph, pixels), strict=True)]
 
 
 def _through(runner: "BatchRunner", items: Iterable[_Progressing]) -> Iterator[_Progressing]:

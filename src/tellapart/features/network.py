@@ -3,7 +3,8 @@
 Three depths are read: the ends of each third of a transformer (blocks 4, 8 and 12 of
 DINOv2-small), or the last three stages of a network that shrinks its maps. Each depth gives the
 views ``class`` (the class token, where there is one), ``mean`` and ``max`` (over all patch tokens)
-and ``grid`` (the mean in each cell of a 4 × 4 grid, or 2 × 2 for very wide maps).
+and ``grid`` (the mean in each cell of a 4 × 4 grid, or 2 × 2 for very wide maps). The middle depth
+also gives ``fine``: an 8 × 8 grid, with each cell projected onto 128 random directions.
 """
 
 import inspect
@@ -23,7 +24,8 @@ from tellapart.features.extractor import DEPTHS
 from tellapart.features.pooling import mean_pooling_matrix
 from tellapart.features.weights import Weights
 
-_WIDEST_FOR_FINE_GRID = 768
+_WIDEST_FOR_FOUR_CELLS = 768
+_FINE_DEPTH, _FINE_SIDE, _FINE_WIDTH = DEPTHS[1], 8, 128
 
 
 class ViewNetwork(nn.Module):
@@ -31,14 +33,16 @@ class ViewNetwork(nn.Module):
 
     mean: Tensor
     std: Tensor
+    fine_cells: Tensor
+    directions: Tensor
 
-    def __init__(self, weights: Weights, size: int) -> None:
+    def __init__(self, weights: Weights, size: int, blocks: int | None = None) -> None:
         super().__init__()
         self.backbone = load_backbone(weights, size)
         self.size = size
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(weights.config[name]).view(1, 3, 1, 1))
-        self._options = reading_options(self.backbone)
+        self._options = reading_options(self.backbone, blocks)
         self.eval().requires_grad_(False)
         try:
             trial = self._read(torch.zeros(1, size, size, 3))
@@ -50,6 +54,12 @@ class ViewNetwork(nn.Module):
         for depth, (maps, _) in trial.items():
             matrix = mean_pooling_matrix((maps.shape[2], maps.shape[3]), grid_side(maps))
             self.register_buffer(f"cells_{depth}", torch.from_numpy(matrix))
+        _, width, rows, columns = trial[_FINE_DEPTH][0].shape
+        matrix = mean_pooling_matrix((rows, columns), min(_FINE_SIDE, rows))
+        self.register_buffer("fine_cells", torch.from_numpy(matrix))
+        # NumPy keeps this generator's stream fixed, so a GPU and a cached graph always agree.
+        signs = np.random.RandomState(0).choice([-1, 1], (width, _FINE_WIDTH)) / np.sqrt(width)
+        self.register_buffer("directions", torch.from_numpy(signs).float())
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         views = {}
@@ -60,6 +70,8 @@ class ViewNetwork(nn.Module):
             views[f"mean_{depth}"] = tokens.mean(dim=1)
             views[f"max_{depth}"] = tokens.amax(dim=1)
             views[f"grid_{depth}"] = self.get_buffer(f"cells_{depth}") @ tokens
+            if depth == _FINE_DEPTH:
+                views[f"fine_{depth}"] = self.fine_cells @ tokens @ self.directions
         return {name: view.reshape(*pixels.shape[:-3], -1) for name, view in views.items()}
 
     def _read(self, batch: Tensor) -> dict[str, tuple[Tensor, Tensor | None]]:
@@ -88,12 +100,19 @@ class BatchRunner:
     one answer in any company.
     """
 
-    def __init__(self, weights: Weights, size: int, device: str, batch_size: int = 64) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        size: int,
+        device: str,
+        batch_size: int = 64,
+        blocks: int | None = None,
+    ) -> None:
         self.batch_size = batch_size
         self._busy = threading.Lock()
         self._recording: torch.cuda.CUDAGraph | None = None
         with _explaining_full_memory():
-            self._network = ViewNetwork(weights, size).to(device)
+            self._network = ViewNetwork(weights, size, blocks).to(device)
             self._batch = torch.zeros(batch_size, size, size, 3, dtype=torch.uint8, device=device)
             self._staged = torch.zeros_like(
                 self._batch, device="cpu", pin_memory=self._batch.is_cuda
@@ -128,14 +147,17 @@ class BatchRunner:
 
 
 def grid_side(maps: Tensor) -> int:
-    return 4 if maps.shape[1] <= _WIDEST_FOR_FINE_GRID else 2
+    return 4 if maps.shape[1] <= _WIDEST_FOR_FOUR_CELLS else 2
 
 
-def reading_options(backbone: Any) -> dict[str, Any]:
+def reading_options(backbone: Any, blocks: int | None = None) -> dict[str, Any]:
     """Return the arguments with which ``forward_intermediates`` gives the three depths."""
     stages = backbone.feature_info
     count = len(stages)
     is_isotropic = len({stages[index]["reduction"] for index in range(count)}) == 1
+    if blocks and not (is_isotropic and len(DEPTHS) <= blocks <= count):
+        raise TellapartError(f"Blocks are kept of a transformer, from 3 to all; not {blocks}.")
+    count = blocks or count
     ends = (
         [count * third // 3 for third in (1, 2, 3)] if is_isotropic else range(count - 2, count + 1)
     )
@@ -143,6 +165,7 @@ def reading_options(backbone: Any) -> dict[str, Any]:
         "indices": [end - 1 for end in ends],
         "norm": True,
         "intermediates_only": True,
+        "stop_early": True,
     }
     accepted = inspect.signature(backbone.forward_intermediates).parameters
     if "return_prefix_tokens" in accepted and getattr(backbone, "num_prefix_tokens", None):

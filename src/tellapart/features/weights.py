@@ -109,9 +109,10 @@ def fetch(repository: str, name: str, files: Sequence[str], progress: Progress) 
         if isinstance(cached := try_to_load_from_cache(repository, name), str):
             return Path(cached)
         # Without a network this fails at once, where the download would retry for half a minute.
-        get_hf_file_metadata(hf_hub_url(repository, name))
-        progress.note(f"Downloading {name} of {repository}, once.")
-        return Path(hf_hub_download(repository, name))
+        with progress.once():
+            get_hf_file_metadata(hf_hub_url(repository, name))
+        with progress.once(f"Downloading {name} of {repository}"):
+            return Path(hf_hub_download(repository, name))
     except Exception as error:  # The hub's and its HTTP client's errors share no base class.
         cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
         addresses = "".join(

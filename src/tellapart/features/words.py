@@ -83,11 +83,11 @@ class Towers:
         """Return the graph from pixels to the image's unit vector."""
 
         def export() -> Graph:
-            self._progress.note(f"Preparing {self.name}, once.")
-            from tellapart.features.export import checked_graph
+            with self._progress.once(f"Preparing {self.name}"):
+                from tellapart.features.export import checked_graph
 
-            tower = _ImageTower(self._model.vision_model).eval()
-            return checked_graph(tower, self.size, self.name, quantise=True)
+                tower = _ImageTower(self._model.vision_model).eval()
+                return checked_graph(tower, self.size, self.name, quantise=True)
 
         return built_once(export, self._weights.digest, "image tower")
 

@@ -26,6 +26,7 @@ from tellapart.core.parts import describe, restore
 from tellapart.data.bands import BandGrid
 from tellapart.data.conversion import Conversion
 from tellapart.data.depth import Range
+from tellapart.data.tiling import Tiling
 from tellapart.evaluation.calibration import Calibration
 from tellapart.evaluation.decision import Decision
 from tellapart.evaluation.each_label import EachLabel
@@ -230,8 +231,10 @@ def _read_conversion(settings: dict[str, Any]) -> Conversion:
         return BandGrid(
             size, bands=bands, windowed=windowed, width=settings["width"], ranges=ranges
         )
-    value_range = settings["value_range"]
-    return Conversion(size, None if value_range is None else _range(value_range), bands, windowed)
+    value_range = None if settings["value_range"] is None else _range(settings["value_range"])
+    if "shrink" in settings:
+        return Tiling(size, value_range, bands, windowed, shrink=settings["shrink"])
+    return Conversion(size, value_range, bands, windowed)
 
 
 def _range(ends: list[float]) -> Range:

@@ -54,7 +54,8 @@ class Member:
 
     @property
     def has_onnx_form(self) -> bool:
-        return not self.extractor.steps and isinstance(self.head, LinearHead)
+        is_graph = not (self.extractor.steps or self.extractor.is_tiled)
+        return is_graph and isinstance(self.head, LinearHead)
 
     def scores(self, rows: Floats) -> Floats:
         return self.weight * self.head(rows if self.scale is None else rows * self.scale)
@@ -97,7 +98,7 @@ class Model:
     classes : tuple
         The labels, in the order of the columns of `predict_proba`.
     backbone : str or None
-        The pretrained network whose weights the model holds.
+        The pretrained networks whose weights the model holds.
     method : str or None
         What `--method` would train it again; None for the default classifier's ridge heads.
     policy : Policy

@@ -35,7 +35,6 @@ class Trunk(nn.Module):
         super().__init__()
         self.backbone, self.readings = load_backbone(weights, size), readings
         self._options = reading_options(self.backbone)
-        self._options["stop_early"] = True
         self._depths = [depth for depth in DEPTHS if any(depth == own.depth for own in readings)]
         self._options["indices"] = [
             self._options["indices"][DEPTHS.index(depth)] for depth in self._depths

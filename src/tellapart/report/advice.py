@@ -71,6 +71,9 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
             f"Review {counted(count, 'label')} that may be wrong.",
             "tellapart inspect DATA -o DIR",
         )
+    if more_time(summary):
+        advice = "More time would probably help: it lets the search try other methods."
+        yield advice, f"tellapart train DATA -o RUN --budget {summary['search']['budget']}"
     if growth := summary.get("growth"):
         if growth["doubling_gain"] >= _WORTH_MORE_IMAGES:
             gain = f"{100 * growth['doubling_gain']:.1f}"
@@ -113,6 +116,12 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
             "Use it, and review the images that it flags as unfamiliar.",
             "tellapart predict RUN IMAGES",
         )
+
+
+def more_time(summary: Summary) -> str | None:
+    if budget := (summary.get("search") or {}).get("budget"):
+        return f"More time would probably help. To search on, repeat this with --budget {budget}."
+    return None
 
 
 def _has_few_images(summary: Summary) -> bool:

@@ -1,6 +1,7 @@
 """Laying figures out as line charts."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -59,6 +60,26 @@ def growth_chart(growth: Mapping[str, Any]) -> Chart:
     return _chart("Accuracy, %", "training images", series, *ticks)
 
 
+def speed_chart(candidates: Sequence[Mapping[str, Any]]) -> Chart | None:
+    """Plot accuracy against speed, on a logarithmic axis. An average that is kept comes last."""
+    timed = [one for one in candidates if one.get("images_per_second") and one["score"] is not None]
+    if len(timed) < 2:
+        return None
+    kept = next((one for one in timed if one["weight"] == 1), timed[-1])
+    speeds = [math.log10(one["images_per_second"]) for one in timed]
+    places = [(x, 100 * one["score"]) for x, one in zip(speeds, timed, strict=True)]
+    series: Series = {"tried": places, "kept": [(*places[timed.index(kept)], 2 * _RADIUS)]}
+    decades = range(math.floor(min(speeds)) - 1, math.ceil(max(speeds)) + 1)
+    steps = (1,) if len(decades) > 5 else (1, 3) if len(decades) > 4 else (1, 2, 5)
+    marks = [decade + math.log10(step) for decade in (*decades, decades.stop) for step in steps]
+    xs = marks[bisect_left(marks, min(speeds)) - 1 : bisect_right(marks, max(speeds)) + 1]
+    scores = [score for _, score in places]
+    chart = _chart("Accuracy, %", "images per second", series, xs, _ticks(min(scores), max(scores)))
+    labels = [f"{float(f'{10**x:.1g}'):g}" for x in xs]
+    ticks = [(place, label) for (place, _), label in zip(chart.x_ticks, labels, strict=True)]
+    return chart._replace(x_ticks=ticks)
+
+
 def silhouette_chart(silhouettes: Mapping[int, float]) -> Chart:
     ticks = (
         _ticks(0, max(silhouettes)),
@@ -90,7 +111,7 @@ def _chart(title: str, x_title: str, series: Series, xs: list[float], ys: list[f
     chart = Chart(title, x_title, [], [], [])
 
     def across(x: float) -> float:
-        return round(chart.width * x / xs[-1], 1)
+        return round(chart.width * (x - xs[0]) / (xs[-1] - xs[0]), 1)
 
     def down(y: float) -> float:
         return round(chart.height * (ys[-1] - y) / (ys[-1] - ys[0]), 1)

@@ -16,6 +16,7 @@ A method is any features and one classifier, joined by +. Options follow a colon
   --method hog+vlad:atoms=32+knn    a coder takes the feature before it
   --method cnn:channels=32,64       a network stands alone
   --method default --method lbp     the best of several is kept
+  --method "ridge & cnn"            or their average
 
 After an option's semicolon stands its default; "chosen" means by 5-fold validation.
 Every feature also takes size: it reads images at their own size, within the bounds shown."""

@@ -17,9 +17,12 @@ _WORTH_COMPARING = 0.1
 
 
 class Built(NamedTuple):
-    """``seconds`` is about what a ``retrial`` on all images takes. A network has none."""
+    """``seconds`` is about what a ``retrial`` on all images takes. A network has none.
 
-    member: Member
+    ``familiar`` rests on the first member's views.
+    """
+
+    members: tuple[Member, ...]
     familiar: Familiar
     retrial: Retrial | None = None
     seconds: float = 0.0

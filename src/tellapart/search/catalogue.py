@@ -24,6 +24,8 @@ _WITH_BACKBONE: dict[str, Mix] = {
     "strongest patches": _each_depth("max") | {"class_late": 1},
     "layout": _each_depth("grid"),
     "layout and edges": {"grid_early": 1, "grid_middle": 2, "grid_late": 1, "hog": 2},
+    "fine layout": {"fine_middle": 3, "hog": 1},
+    "fine layout and object": {"fine_middle": 4, "hog": 2, "grid_late": 1, "class_late": 1},
     "object and layout": {
         "class_late": 1,
         "grid_middle": 2,
@@ -34,6 +36,10 @@ _WITH_BACKBONE: dict[str, Mix] = {
     "texture": {"grid_middle": 1}
     | {f"{kind}_{depth}": 1 for kind in ("class", "mean", "max") for depth in DEPTHS[:2]},
 }
+OF_OBJECTS = ("late layer", "object", "whole image", "strongest patches")
+"""Mixes that win where images are like photos from the web."""
+OF_LAYOUT = ("layout", "layout and edges", "fine layout", "fine layout and object")
+"""Mixes that win where the place of each detail counts."""
 _WITHOUT: dict[str, Mix] = {
     "edges": {"hog": 1},
     "pixels": {"pixels": 1},
@@ -52,6 +58,8 @@ def mixes_for(views: Collection[str]) -> dict[str, Mix]:
 
     Where a backbone has no class token, the mean of its tokens stands in.
     """
+    if "meaning" in views:
+        return {"meaning": {"meaning": 1}}
     mixes = {}
     for name, parts in (_WITHOUT if "pixels" in views else _WITH_BACKBONE).items():
         mix: Mix = {}

@@ -33,7 +33,7 @@ class DefaultFit:
                 Member(extractor, search.head()),
                 search.blend.candidates[0].seconds,
             )
-            return part, Built(member, familiar, search.retrial, 2 * seconds), search.blend
+            return part, Built((member,), familiar, search.retrial, 2 * seconds), search.blend
 
         projection, first = search.projection(REDUCED_WIDTH), search.blend
         del search
@@ -42,22 +42,16 @@ class DefaultFit:
         whole = whole._replace(plan=whole.plan.sampled(len(whole.classes)))
         head, second, retrial = fit_reduced(reduced, projection, whole, self.rng)
         seconds = sum(candidate.seconds for candidate in second.candidates)
-        # The sample's rows also chose the mix, so what that gained them is taken off as well.
         lucky = first.lucky * (whole.plan.judged.mean() if whole.plan.is_sampled else 1)
-        discount = max(0.0, 1 - lucky / max(second.corrected.sum(), 1))
+        second = second.after(lucky, first.optimism * len(part.entries) / len(kept))
         candidates = [candidate._replace(weight=0.0) for candidate in first.candidates]
         return (
             whole,
             Built(
-                Member(extractor, head),
+                (Member(extractor, head),),
                 familiar,
                 None if whole.plan.is_sampled else retrial,
                 seconds,
             ),
-            replace(
-                second,
-                candidates=candidates + second.candidates,
-                corrected=second.corrected * discount,
-                optimism=second.optimism + first.optimism * len(part.entries) / len(kept),
-            ),
+            replace(second, candidates=candidates + second.candidates),
         )

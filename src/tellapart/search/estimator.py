@@ -32,15 +32,20 @@ from tellapart.search.training import train
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Tell images apart with a frozen backbone and ridge heads, or by a named method.
+    """Find the classifier that tells images apart best in the time allowed.
 
     Parameters
     ----------
     budget : float, optional
-        Seconds that `fit` may take, one-off downloads and exports left out. Images are read at half
-        the size if need be; a budget too small even for that is refused.
+        Seconds that `fit` may take, one-off downloads and exports left out. It searches among
+        backbones, sizes, networks and their averages, and Ctrl-C keeps the best so far. A budget
+        too small to read the images is refused. Without one, the default classifier is fitted.
+    fast : bool, default=False
+        Choose for the speed of prediction, which is then about four times the default's or more.
+    exportable : bool, default=False
+        Admit only models that have an ONNX form.
     method : str, pipeline or list of those, optional
-        What to train in place of the default classifier: a name as `tellapart methods` lists them,
+        What to train in place of the search: a name as `tellapart methods` lists them,
         such as ``"hog+svm"``, or a scikit-learn pipeline of this package's features and one of its
         classifiers, or one of its networks. Of several, the best on held-out images is kept.
     backbone : str, path or None, default=DINOv2-small
@@ -93,6 +98,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         budget: float | None = None,
         *,
+        fast: bool = False,
+        exportable: bool = False,
         method: Any = None,
         backbone: str | os.PathLike[str] | None = DEFAULT_BACKBONE,
         size: int | None = None,
@@ -106,6 +113,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         verbose: bool = False,
     ) -> None:
         self.budget = budget
+        self.fast = fast
+        self.exportable = exportable
         self.method = method
         self.backbone = backbone
         self.size = size
@@ -139,6 +148,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             positive=self.positive,
             folds=int(self.cv) if isinstance(self.cv, Integral) else None,
             find_groups=self.find_groups,
+            fast=bool(self.fast),
+            exportable=bool(self.exportable),
         )
         images, ledger = Images.of(images), Ledger(Progress(shown=self.verbose))
         if several := _label_sets(labels):

@@ -1,16 +1,20 @@
 """Training a run again as it was trained, with more images or classes."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
 from tellapart.core.errors import TellapartError, TooFewError
+from tellapart.core.files import json_bytes
 from tellapart.data.dataset import Dataset
 from tellapart.data.names import counted, some
+from tellapart.data.supplies import Supply
 from tellapart.model.model import Model
+from tellapart.search.choosing import methods_of
 from tellapart.search.ledger import Ledger
 from tellapart.search.normal import usual_rate
 from tellapart.search.options import Options
-from tellapart.search.state import State
+from tellapart.search.state import State, asked_for
 
 
 def same_options(model: Model, state: State) -> Options:
@@ -26,10 +30,31 @@ def same_options(model: Model, state: State) -> Options:
         combine=notes.get("combine", "mean"),
     )
     options = options if model.backbone else replace(options, backbone=None)
+    if model.task == "classes":
+        options = replace(options, fast=False)
     if model.method:
-        return replace(options, methods=(model.method,))
+        options = replace(options, methods=(model.method,))
+        has_network = any(method.is_network for method in methods_of(options)[0])
+        return options if has_network else replace(options, budget=None)
     methods = () if model.task == "normal-only" else ("ridge",)
     return replace(options, methods=methods, size=conversion.size, budget=None)
+
+
+def goes_on(state: State, supply: Supply, dataset: Dataset, options: Options) -> bool:
+    """Say whether a run would only be continued: the same images and settings, and more time."""
+    notes, asked = state.notes, json.loads(json_bytes(asked_for(options, [supply])))
+    if options.budget is None or options.methods or not notes.get("was_searched"):
+        return False
+    before = notes["options"]["budget"] or 0
+    has_more_time = options.budget > before or (notes["interrupted"] and options.budget == before)
+    settled = ["budget"] + ["positive"] * (options.positive is None)
+    asked["options"] |= {name: notes["options"][name] for name in settled}
+    images = {(row.name, "|".join(row.labels)) for row in dataset.rows}
+    return (
+        has_more_time
+        and all(notes[name] == value for name, value in asked.items())
+        and all((image["path"], image["label"]) in images for image in notes["training"])
+    )
 
 
 def note_changes(model: Model, state: State, dataset: Dataset) -> Dataset:

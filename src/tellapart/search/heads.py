@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +35,20 @@ _SMOOTHING = 0.1
 
 
 class Candidate(NamedTuple):
-    """``score`` is held-out accuracy, and ``loss`` weighs it; None with nothing held out."""
+    """``score`` is held-out accuracy, and ``loss`` weighs it; None with nothing held out.
+
+    A search adds how many ``images`` that rests on, the speed of prediction, and a ``remark`` on
+    why a candidate has no score.
+    """
 
     name: str
     score: float | None
     seconds: float
     loss: float | None
     weight: float
+    images: int | None = None
+    images_per_second: float | None = None
+    remark: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,8 @@ class Blend:
     """The average of the candidates, and what is known of it from held-out images.
 
     ``corrected`` is each held-out row's chance of being right without the optimism of selection.
-    ``optimism`` is that of a metric that ranks. ``checkpoints`` counts the further tries of
-    networks.
+    ``optimism`` is that of a metric that ranks. ``tries`` counts the checkpoints and mixes
+    that the candidates chose among.
     """
 
     candidates: list[Candidate]
@@ -59,7 +66,7 @@ class Blend:
     held_out: HeldOut
     corrected: Floats
     optimism: float = 0.0
-    checkpoints: int = 0
+    tries: int = 0
 
     @property
     def weights(self) -> Floats:
@@ -73,6 +80,11 @@ class Blend:
     def lucky(self) -> float:
         """The number of held-out rows that are right only thanks to selection."""
         return max(0.0, float(self.right.sum() - self.corrected.sum()))
+
+    def after(self, lucky: float, optimism: float) -> "Blend":
+        """Also take off what an earlier choice on the same rows has gained them."""
+        discount = max(0.0, 1 - lucky / max(self.corrected.sum(), 1))
+        return replace(self, corrected=self.corrected * discount, optimism=self.optimism + optimism)
 
 
 def blend(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -59,13 +59,18 @@ def groups_of(entries: Sequence[Entry]) -> Ints:
 
 
 class Ledger:
-    """Collects the skipped files and the notes of one job, and says each as it arises."""
+    """Collects the skipped files and the notes of one job, and says each as it arises.
+
+    ``check_time`` is called after each image, and raises to end a reading that has run late.
+    """
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.skipped: list[Skipped] = []
         self.notes: list[str] = []
         self.missing_weights: str | None = None
+        self.is_interrupted = False
+        self.check_time: Callable[[], None] = lambda: None
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -88,6 +93,8 @@ class Ledger:
         if self.skipped:
             listed = some((f"{path} ({reason})" for path, reason in self.skipped), 3)
             warnings.warn(f"Skipped {counted(len(self.skipped), 'image')}: {listed}", stacklevel=3)
+        if self.is_interrupted:
+            warnings.warn("Interrupted; the best model so far is kept.", stacklevel=3)
         if self.missing_weights:
             warnings.warn(
                 f"Trained without pretrained weights. {self.missing_weights}", stacklevel=3
@@ -99,6 +106,7 @@ class Ledger:
         """Pair entries with their results under a progress bar, skipping the unreadable."""
         tracked = self.progress.track(results, len(entries), title)
         for entry, result in zip(entries, tracked, strict=True):
+            self.check_time()
             if isinstance(result, ImageError):
                 self.skip(entry.row.name, result.reason)
             else:

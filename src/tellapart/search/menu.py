@@ -302,10 +302,24 @@ DENSE_CODERS = ("triangle", "rbm", "autoencoder")
 
 WHOLES = {
     "ridge": Item(
-        "the default classifier's ridge heads, on --backbone or else on HOG and pixels", "", {}
+        "the default classifier's ridge heads, on --backbone or else on HOG and pixels",
+        "",
+        {
+            "size": "side to which images are squashed; 224",
+            "backbone": "convnext, dinov2_base or siglip, in place of --backbone",
+            "blocks": "keep only a transformer's first ones; all",
+            "copies": "changed copies of each training image to learn from too; none",
+        },
+    ),
+    "tiles": Item(
+        "detectors of small marks, on tiles of a large frame",
+        "",
+        {"shrink": "how many times smaller the frame is read; 1, or what the budget allows"},
     ),
     "default": Item(
-        "ridge; without pretrained weights, the best of that and coding pipelines", "", {}
+        "the search; beside other methods ridge, and without pretrained weights coding pipelines",
+        "",
+        {},
     ),
 }
 WITHOUT_WEIGHTS = (

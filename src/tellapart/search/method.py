@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from tellapart.core.checks import check_choice, check_count, check_number
 from tellapart.core.errors import TellapartError
+from tellapart.core.settings import OTHER_BACKBONES
+from tellapart.data.conversion import MAX_SIZE
 from tellapart.search.grammar import Word, parse
 from tellapart.search.menu import CODERS, DENSE_CODERS, HEADS, WHOLES
 from tellapart.search.network_menu import LISTS, NETWORKS
@@ -42,6 +45,8 @@ class Method:
                 )
             if (method := cls((), wholes[0])).is_network:
                 method.network(Options(), "cpu")
+            else:
+                _check_whole(method.settings)
             return method
         heads = [word for word in words if word.name in HEADS]
         if len(heads) > 1:
@@ -59,6 +64,16 @@ class Method:
     @property
     def is_whole(self) -> bool:
         return self.head.name in WHOLES
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it is the default classifier's ridge heads, at whatever size."""
+        return self.names("ridge") and self.head.options.keys() <= {"size"}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options of a whole method."""
+        return settings_of(self.head)
 
     @property
     def is_network(self) -> bool:
@@ -100,3 +115,13 @@ class Method:
         if "p" in given and "metric" not in given:
             grid["metric"] = ["lp"]
         return estimator, grid | {name: values for name, values in given.items() if len(values) > 1}
+
+
+def _check_whole(settings: dict[str, Any]) -> None:
+    for name, least, most in (("size", 32, MAX_SIZE), ("blocks", 3, 64), ("copies", 1, 100)):
+        check_count(name, settings.get(name, least), least, most)
+    check_number("shrink", settings.get("shrink", 1), 1, 64)
+    if "backbone" in settings:
+        check_choice("backbone", settings["backbone"], OTHER_BACKBONES)
+    if settings.get("backbone") == "siglip" and settings.keys() & {"size", "blocks"}:
+        raise TellapartError("siglip runs whole, at its own size.")

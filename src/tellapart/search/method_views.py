@@ -53,9 +53,7 @@ def planned(method: Method, look: Look, bench: Workbench, count: int) -> Extract
     parts = [getattr(step, "descriptor", step) for step in steps]
     for part in parts:
         if isinstance(part, TokenStep) and bench.weights:
-            start = time.perf_counter()
             part.attach(bench.weights, bench.ledger.progress)
-            bench.deadline += time.perf_counter() - start
     if method.names("backbone"):
         extractor = bench.default_views(bench.sizes[0])
     else:

@@ -73,7 +73,7 @@ class Mixes:
     def settle(self, weights: Floats) -> Floats:
         """Take the candidates' weights, and return the Gram matrix of their average mix."""
         self._weights = weights
-        gram = self._gram(self._average())
+        gram = self._gram(self.average())
         self._grams.clear()
         return gram
 
@@ -87,7 +87,7 @@ class Mixes:
 
     def projection(self, width: int, mix: Mapping[str, float] | None = None) -> Projection:
         """Return the leading principal components of a mix, by default the average one."""
-        stretch, mix = np.empty_like(self._scale), mix or self._average()
+        stretch, mix = np.empty_like(self._scale), mix or self.average()
         for name, view in self._views.items():
             stretch[view] = np.sqrt(mix.get(name, 0))
         rows = self._rows * stretch
@@ -103,7 +103,7 @@ class Mixes:
             gram += share * self._grams[view]
         return gram
 
-    def _average(self) -> dict[str, float]:
+    def average(self) -> dict[str, float]:
         return {view: float(self._shares(view).sum()) for view in self._views}
 
     def _shares(self, view: str) -> Floats:

@@ -93,7 +93,7 @@ class NetworkFit:
         bench.afterwards.append(checkpoints.clear)
         self._all, self._plan = Feed(self._pixels, truth, bench.device, plan.groups), plan
         training, held = (
-            self._all.part(np.flatnonzero(rows)) for rows in (~plan.judged, plan.judged)
+            self._all.part(np.flatnonzero(rows)) for rows in (plan.folds >= 0, plan.judged)
         )
         if not math.isfinite(deadline):
             deadline = time.perf_counter() + estimator.implied_budget(len(entries))
@@ -146,7 +146,7 @@ class NetworkFit:
             np.array(list(views)), extractor.views, self._plan.groups[rows], judged=is_held[rows]
         )
         member = Member(extractor, self._export.head(), _WEIGHT)
-        return Built(member, familiar._replace(rows=rows[familiar.rows]))
+        return Built((member,), familiar._replace(rows=rows[familiar.rows]))
 
     def _seconds_to_end(self, testing: int, training: int) -> float:
         """Time the export and one image through it, which also shows that both work."""

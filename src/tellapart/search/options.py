@@ -32,6 +32,8 @@ class Options:
     normal: tuple[str, ...] | None = None
     """To train on normal images alone: patterns for their classes, or none if those are plain."""
     false_alarms: float | None = None
+    fast: bool = False
+    exportable: bool = False
 
     @classmethod
     def of(

@@ -14,6 +14,7 @@ from tellapart.core.threads import parallel_map
 from tellapart.data.bands import BandGrid
 from tellapart.data.conversion import Conversion
 from tellapart.data.source import Content
+from tellapart.data.tiling import Tiling
 from tellapart.evaluation.intervals import Rate
 from tellapart.model.model import Model, Reading
 from tellapart.numerics.axes import spread_sample
@@ -63,10 +64,11 @@ def probe(model: Model, scored: Scored, progress: Progress) -> Probes:
         )
         for one in found
     ]
-    extractor = model.members[0].extractor
-    if isinstance(conversion := extractor.conversion, BandGrid):
+    conversions = [member.extractor.conversion for member in model.members]
+    if any(isinstance(one, BandGrid | Tiling) for one in conversions):
         return Probes({}, 0, clusters, [])
 
+    conversion = max(conversions, key=lambda one: one.size)
     # The images are changed as the model sees them, so their depth and bands are settled already.
     members = (
         replace(

@@ -26,6 +26,7 @@ from tellapart.search.familiar import Library
 from tellapart.search.leaks import Seen
 from tellapart.search.ledger import Entry
 from tellapart.search.multi_label import LabelsRun, Tagged
+from tellapart.search.options import Options
 from tellapart.search.scored import Outcomes
 from tellapart.search.scoring import flattering_from
 from tellapart.search.training import Run
@@ -43,6 +44,8 @@ _OPTIONS_KEPT = (
     "positive",
     "folds",
     "normal",
+    "fast",
+    "exportable",
 )
 _UNKNOWN_FORM = (1, 1, "", False)
 
@@ -55,12 +58,7 @@ def state_files(
     notes: dict[str, Any] = {
         "format": _FORMAT,
         "model": _digest(model_file),
-        "data": supplies[0].path,
-        "pattern": supplies[0].pattern,
-        "supplies": [supply._asdict() for supply in supplies],
-        "options": {name: getattr(run.options, name) for name in _OPTIONS_KEPT},
-        "finds_groups": run.options.find_groups,
-        "combine": run.options.combine,
+        **asked_for(run.options, supplies),
         "training": [_record(entry) for entry in entries],
         "test": [_record(entry) for entry in (run.test.entries if run.test else [])],
         "tuning": [],
@@ -74,6 +72,8 @@ def state_files(
         )
         return State(Path(), notes, arrays).files()
     plan, notes["flattering"] = run.training.plan, run.flattering
+    notes["was_searched"] = run.outlook is not None
+    notes["interrupted"] = bool(run.outlook and run.outlook.interrupted)
     arrays |= {
         "groups": plan.groups,
         "folds": plan.folds,
@@ -92,6 +92,17 @@ def state_files(
         arrays |= {"test_scores": test.held_out.scores, "test_groups": test.held_out.groups}
         arrays |= {} if test.sketches is None else {"test_sketches": test.sketches}
     return State(Path(), notes, arrays).files()
+
+
+def asked_for(options: Options, supplies: Sequence[Supply]) -> dict[str, Any]:
+    return {
+        "data": supplies[0].path,
+        "pattern": supplies[0].pattern,
+        "supplies": [supply._asdict() for supply in supplies],
+        "options": {name: getattr(options, name) for name in _OPTIONS_KEPT},
+        "finds_groups": options.find_groups,
+        "combine": options.combine,
+    }
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def summarise_run(run: Run, ledger: Ledger, seconds: float) -> Summary:
     counts = Counter(entry.label for entry in run.training.entries)
     selection, suspects = None, 0
     if run.estimate:
-        measures, tried = run.estimate.measures, len(run.blend.candidates) + run.blend.checkpoints
+        measures, tried = run.estimate.measures, len(run.blend.candidates) + run.blend.tries
         selection = {
             "candidates": tried,
             "hoeffding_margin": hoeffding_margin(tried, measures.groups),
@@ -41,6 +41,7 @@ def summarise_run(run: Run, ledger: Ledger, seconds: float) -> Summary:
         **summarise_scores("estimate", run.estimate),
         "candidates": plain(run.blend.candidates),
         "selection": selection,
+        "search": plain(run.outlook),
         "grouping": {
             "groups": len(np.unique(run.training.plan.groups)),
             "found": run.found,

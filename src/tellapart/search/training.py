@@ -18,14 +18,15 @@ from tellapart.evaluation.growth import Growth
 from tellapart.evaluation.policy import Policy
 from tellapart.model.evidence import Evidence
 from tellapart.model.model import Model
-from tellapart.search.built import Built, retried
+from tellapart.search.built import retried
+from tellapart.search.choosing import choose, methods_of
+from tellapart.search.entrant import Outlook, Winner
+from tellapart.search.entrants import Entrants
 from tellapart.search.familiar import Familiar, Library
 from tellapart.search.heads import Blend
-from tellapart.search.labelled import FOLDS, Labelled, Labeller
+from tellapart.search.labelled import Labelled, Labeller
 from tellapart.search.leaks import apart, note_shortcuts
 from tellapart.search.ledger import Entry, Ledger
-from tellapart.search.menu import WITHOUT_WEIGHTS
-from tellapart.search.method import Method
 from tellapart.search.options import Options
 from tellapart.search.scored import Outcomes, Scored, check_combine
 from tellapart.search.scoring import flattering_from, read_outcomes, without_flattery
@@ -57,6 +58,7 @@ class Run:
     growth: Growth | None = None
     curve: list[dict[str, Any]] = field(default_factory=list)
     pictures: dict[str, Image] = field(default_factory=dict)
+    outlook: Outlook | None = None
     _afterwards: list[Callable[[], None]] = field(default_factory=list)
 
     @property
@@ -93,7 +95,7 @@ def train(
     ``started`` is the `time.perf_counter` reading from which the budget counts, and ``order`` the
     sort key for the classes.
     """
-    methods = [Method.of(given) for given in options.methods or ["default"]]
+    methods, is_average = methods_of(options)
     bench = Workbench(options, methods, ledger, started)
 
     with FeatureCache(ledger.progress) as cache:
@@ -102,57 +104,45 @@ def train(
         say_what_was_found(entries, ledger)
         classes, _, metric = Labeller(ledger, order, None, options).aim(training)
         check_combine(options.combine, metric.positive, entries)
-        if metric.positive is not None:  # A sample of the images might have another rarer class.
-            options = replace(options, positive=classes[metric.positive])
+        # A sample of the images might have another rarer class.
+        positive = None if metric.positive is None else classes[metric.positive]
+        label = Labeller(ledger, order, None, replace(options, positive=positive))
         training, testing, grouping = apart(entries, ledger, find=options.find_groups)
         shortcuts = note_shortcuts(training, ledger)
 
         bench.prepare(training)
-        methods = _spelled_out(methods, bench)
-        is_contest = not all(method.is_whole for method in methods)
-        has_network = any(method.is_network for method in methods)
-        label = Labeller(
-            ledger, order, 1 if has_network else FOLDS if is_contest else None, options
-        )
-        if is_contest:
-            from tellapart.search.contest import Contest
-
-            labelled, built, blend, winner = Contest(bench, cache, label)(
-                methods, training, testing
-            )
-        else:
-            labelled, built, blend = bench.fit_default(training, testing, cache, label)
-            winner = None
-        is_pretrained = winner is None or winner.method.names("backbone", "tokens", "finetune")
-        backbone = bench.weights.name if bench.weights and is_pretrained else None
-        model = _model(labelled, built, blend, ledger)
-        model = replace(model, backbone=backbone, method=winner.name if winner else None)
-        network = winner.network if winner else None
-        is_refitted = network is None or network.finishes
+        entrants = Entrants(bench, cache, label, training, testing)
+        winner = choose(methods, entrants, is_average=is_average)
+        labelled, blend, trained = winner.labelled, winner.blend, winner.trained
+        model = _model(winner, ledger)
+        is_refitted = trained is None or trained.is_finished
         _note_what_was_measured(dataset, labelled, ledger, options, is_refitted=is_refitted)
         # No other run can use a new network's features.
-        outcomes = read_outcomes(model, testing, None if network else cache, ledger)
+        is_new = all(part.trained for part in winner.parts)
+        outcomes = _tested(model, testing, None if is_new else cache, ledger)
     estimate = _estimate(model, labelled, blend, options.combine)
     flattering = flattering_from(estimate.measures.accuracy if estimate else None)
     outcomes = outcomes and without_flattery(model, outcomes, flattering, ledger)
-    ungrouped, growth = retried(built, labelled, blend, started, bench.deadline)
+    ungrouped, growth = _retried(winner, started, bench.deadline)
     return Run(
         model=model,
-        options=options,
+        options=label.options,
         device=bench.device,
         training=labelled,
         blend=blend,
         estimate=estimate,
         test=Scored.of(model, outcomes, options.combine) if outcomes else None,
         flattering=flattering,
-        familiar=built.familiar,
+        familiar=winner.built.familiar,
         found=grouping.found,
         ungrouped=ungrouped,
         shortcuts=shortcuts,
         growth=growth,
-        curve=network.history.curve if network else [],
-        pictures=_shown(network.pictures, training) if network else {},
-        _afterwards=bench.afterwards,
+        curve=trained.curve if trained else [],
+        pictures=_shown(trained.pictures, training) if trained else {},
+        outlook=winner.outlook,
+        # An interrupted network can be taken up from its checkpoint.
+        _afterwards=[] if ledger.is_interrupted else bench.afterwards,
     )
 
 
@@ -161,13 +151,16 @@ def _shown(pictures: dict[str, Image], entries: Sequence[Entry]) -> dict[str, Im
     return {kind: one for kind, one in pictures.items() if not (is_private and kind == "attention")}
 
 
-def _model(labelled: Labelled, built: Built, blend: Blend, ledger: Ledger) -> Model:
+def _model(winner: Winner, ledger: Ledger) -> Model:
+    labelled, built, blend, *_ = winner
     metric, (sketch, novelty, *_) = labelled.metric, built.familiar
     model = Model(
         tuple(labelled.classes),
-        (built.member,),
+        built.members,
         blend.calibration,
         blend.decision,
+        backbone=winner.backbone,
+        method=winner.name,
         metric=metric,
         policy=Policy(metric.positive),
         evidence=Evidence.of(blend.held_out),
@@ -183,18 +176,28 @@ def _model(labelled: Labelled, built: Built, blend: Blend, ledger: Ledger) -> Mo
         return model
 
 
-def _spelled_out(methods: list[Method], bench: Workbench) -> list[Method]:
-    """Replace "default" by what it means with the weights at hand."""
-    named = [method for method in methods if not method.names("default")]
-    if len(named) == len(methods):
-        return methods
-    if bench.weights:
-        return [Method.of("ridge"), *named]
-    bench.ledger.note(
-        "No pretrained weights are used: the model learns from these images alone, which is less "
-        "accurate."
-    )
-    return [*(replace(Method.of(name), is_optional=True) for name in WITHOUT_WEIGHTS), *named]
+def _tested(
+    model: Model, testing: list[Entry], cache: FeatureCache | None, ledger: Ledger
+) -> Outcomes | None:
+    """Score the test split. An interruption loses that score, but never the model."""
+    if not ledger.is_interrupted:
+        try:
+            return read_outcomes(model, testing, cache, ledger)
+        except KeyboardInterrupt:
+            ledger.is_interrupted = True
+    if testing:
+        ledger.note("The test images were not scored. `tellapart evaluate` does that.")
+    return None
+
+
+def _retried(winner: Winner, started: float, deadline: float) -> tuple[float | None, Growth | None]:
+    """Of an average, the first member stands for the whole."""
+    first = winner.parts[0]
+    if not np.array_equal(first.plan.judged, winner.labelled.plan.judged):
+        return None, None
+    if len(winner.parts) == 1 and not first.blend:
+        return retried(winner.built, winner.labelled, winner.blend, started, deadline)
+    return retried(first.build(), winner.labelled, first.blend or winner.blend, started, deadline)
 
 
 def _estimate(model: Model, labelled: Labelled, blend: Blend, combine: str) -> Scored | None:

@@ -1,7 +1,8 @@
 """What every fit of one run shares: the conversion, the backbone, the device and the clock."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -17,24 +18,19 @@ from tellapart.evaluation.metric import Metric
 from tellapart.features.default_views import default_extractor
 from tellapart.features.extractor import Extractor
 from tellapart.features.weights import Weights, find_weights
-from tellapart.search.budget import SIZES, extractor_within
-from tellapart.search.built import Built
-from tellapart.search.default import DefaultFit
-from tellapart.search.heads import Blend
-from tellapart.search.labelled import Labelled, Labeller
+from tellapart.search.budget import LEAST_SIZE, SIZES, OutOfTimeError, extractor_within, too_small
 from tellapart.search.ledger import Entry, Ledger
 from tellapart.search.method import Method
 from tellapart.search.options import Options
 from tellapart.search.view_reader import ViewReader
 
 _LEAST_FOR_VIEWS = 32
-_PRETRAINED = ("ridge", "backbone", "tokens", "finetune")
+_PRETRAINED = ("ridge", "backbone", "tokens", "tiles", "finetune")
 
 
 class Workbench:
     """Making one checks the options, so that a wrong one fails before any image is read.
 
-    ``deadline`` is the `time.perf_counter` reading at which the budget ends, or infinity.
     ``afterwards`` is what to do once the run's results are safe.
     """
 
@@ -46,13 +42,16 @@ class Workbench:
             raise TellapartError("Tokens come from a backbone, and --backbone is none.")
         if options.backbone is None and any(method.names("finetune") for method in methods):
             raise TellapartError("Fine-tuning needs a backbone, and --backbone is none.")
+        if options.backbone is None and any(method.names("tiles") for method in methods):
+            raise TellapartError("Tiles are read by a backbone, and --backbone is none.")
         self._can_do_without = options.backbone == DEFAULT_BACKBONE and not any(
             method.names(*_PRETRAINED) for method in methods
         )
         Metric.of(options.metric)
         self.options, self.ledger, self.rng = options, ledger, np.random.default_rng(options.seed)
-        self.deadline = started + (options.budget or np.inf)
-        self.sizes = SIZES if options.size is None else (options.size,)
+        self._end = started + (options.budget or np.inf) - ledger.progress.waited
+        sizes = SIZES[options.fast :] + (LEAST_SIZE,) * (options.backbone == DEFAULT_BACKBONE)
+        self.sizes = sizes if options.size is None else (options.size,)
         if uses_backbone:
             check_count("The size", self.sizes[0], _LEAST_FOR_VIEWS, MAX_SIZE)
         takes_any = all(method.is_network and not method.names("finetune") for method in methods)
@@ -64,7 +63,11 @@ class Workbench:
         if self._has_network and options.folds is not None:
             raise TellapartError("A network is judged on one held-out part, and takes no folds.")
         self._backbone = options.backbone if uses_backbone else None
-        uses_device = self._backbone is not None or self._has_network
+        uses_device = (
+            self._backbone is not None
+            or self._has_network
+            or any(method.is_whole and "backbone" in method.settings for method in methods)
+        )
         if not uses_device and options.device not in ("auto", "cpu"):
             raise TellapartError(
                 f"Without a backbone or a network, nothing can run on the device {options.device}."
@@ -72,6 +75,29 @@ class Workbench:
         self.device = resolve_device(options.device) if uses_device else "cpu"
         self.weights: Weights | None = None
         self.afterwards: list[Callable[[], None]] = []
+
+    @property
+    def deadline(self) -> float:
+        """The `time.perf_counter` reading at which the budget ends, or infinity."""
+        return self._end + self.ledger.progress.waited
+
+    def left(self) -> float:
+        return self.deadline - time.perf_counter()
+
+    @contextmanager
+    def keeping(self, seconds: float) -> Iterator[None]:
+        """Bring the deadline forward meanwhile, and end any reading that passes it."""
+
+        def check_time() -> None:
+            if self.left() < 0:
+                raise OutOfTimeError(0)
+
+        before, self.ledger.check_time = self.ledger.check_time, check_time
+        self._end -= seconds
+        try:
+            yield
+        finally:
+            self._end, self.ledger.check_time = self._end + seconds, before
 
     def prepare(self, training: list[Entry]) -> None:
         """Settle the range of deep images, and fetch the weights."""
@@ -82,7 +108,6 @@ class Workbench:
             )
         self.conversion = replace(self.conversion, value_range=value_range)
         if self._backbone is not None:
-            start = time.perf_counter()
             try:
                 self.weights = find_weights(self._backbone, self.ledger.progress)
             except WeightsUnavailableError as error:
@@ -91,32 +116,24 @@ class Workbench:
                 self.ledger.missing_weights = str(error)
                 self.ledger.progress.note(str(error))
                 self.device = self.device if self._has_network else "cpu"
-            self.deadline += time.perf_counter() - start
 
     def default_views(self, size: int) -> Extractor:
-        """Return the default classifier's extractor. A one-off export counts as no time."""
-        start, conversion = time.perf_counter(), replace(self.conversion, size=size)
-        extractor = default_extractor(conversion, self.weights, self.device, self.ledger.progress)
-        self.deadline += time.perf_counter() - start
+        conversion = replace(self.conversion, size=size)
+        return default_extractor(conversion, self.weights, self.device, self.ledger.progress)
+
+    def default_within(self, entries: list[Entry], cache: FeatureCache) -> Extractor:
+        """Return the default views at the size that the budget allows."""
+        if (budget := self.options.budget) is None:
+            return self.default_views(self.sizes[0])
+        try:
+            extractor = extractor_within(self.left, self.sizes, self.default_views, entries, cache)
+        except OutOfTimeError as error:
+            raise too_small(budget, error.short, len(entries)) from None
+        if (size := extractor.conversion.size) != self.sizes[0]:
+            self.ledger.note(
+                f"To keep to the budget, images are read at {size} pixels, not {self.sizes[0]}."
+            )
         return extractor
 
-    def fit_default(
-        self, training: list[Entry], testing: list[Entry], cache: FeatureCache, label: Labeller
-    ) -> tuple[Labelled, Built, Blend]:
-        return DefaultFit(self.reader(training + testing, cache), self.rng, label)(training)
-
     def reader(self, entries: list[Entry], cache: FeatureCache) -> ViewReader:
-        """Return the reader of the default views, at the size that the budget allows."""
-        if (budget := self.options.budget) is None:
-            extractor = self.default_views(self.sizes[0])
-        else:
-            extractor = extractor_within(
-                budget,
-                self.deadline,
-                self.sizes,
-                self.default_views,
-                entries,
-                cache,
-                self.ledger,
-            )
-        return ViewReader(extractor, cache, self.ledger)
+        return ViewReader(self.default_within(entries, cache), cache, self.ledger)

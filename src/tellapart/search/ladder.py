@@ -1,0 +1,85 @@
+"""What the search tries after the default classifier, and in which order.
+
+The order follows what has helped on images of each kind; docs/search.md gives the reasons.
+"""
+
+from typing import NamedTuple
+
+from tellapart.core.settings import DEFAULT_BACKBONE
+from tellapart.search.catalogue import OF_LAYOUT, OF_OBJECTS
+from tellapart.search.copies import MOST_ROWS
+from tellapart.search.heads import Blend
+from tellapart.search.labelled import Labelled
+from tellapart.search.menu import WITHOUT_WEIGHTS
+from tellapart.search.workbench import Workbench
+
+_SMALL, _DETAILED, _LARGE = 96, 280, 800
+"""The longer side of images for networks from scratch, for more pixels, and for tiles."""
+_POOR = 0.9
+_LEAST_FOR_NETWORKS, _MOST_FOR_CLASSICAL, _MOST_CLASSES_FOR_TILES = 250, 10_000, 20
+_COPIES = 2
+
+
+class Rung(NamedTuple):
+    """A method, and roughly what it needs before it has been timed here.
+
+    ``passes`` is in readings of the images by the default classifier, and ``seconds`` comes on
+    top. A network takes a ``share`` of the time that is left.
+    """
+
+    name: str
+    passes: float
+    seconds: float = 0.0
+    share: float = 1.0
+
+
+_HALF = Rung("ridge:size=112", 0.27)
+_LARGER = Rung("ridge:size=336", 2.6)
+_CONVNEXT = Rung("ridge:backbone=convnext", 0.8)
+_SIGLIP = Rung("ridge:backbone=siglip", 2.2)
+_BASE = Rung("ridge:backbone=dinov2_base", 3.2)
+_WITH_COPIES = Rung(f"ridge:copies={_COPIES}", _COPIES, 2)
+_TILES = Rung("tiles", 0)
+_CNN = Rung("cnn", 0, 40, 0.6)
+_CLASSICAL = [
+    Rung("hog+colour+lbp+svm", 0.4, 10),
+    Rung(WITHOUT_WEIGHTS[2], 1, 20),
+    Rung(WITHOUT_WEIGHTS[1], 1.5, 30),
+]
+_TOKENS = Rung("backbone+tokens:depth=middle+llc", 2.5, 30)
+_QUICK = [Rung("ridge:size=112,blocks=6", 0.15), Rung("ridge:size=56", 0.09)]
+
+
+def ladder(bench: Workbench, labelled: Labelled, default: Blend, side: int) -> list[Rung]:
+    """Return the rungs for images of that usual ``side``, on which the default did so."""
+    options, count = bench.options, len(labelled.entries)
+    is_own, is_free = options.backbone == DEFAULT_BACKBONE, options.size is None
+    # A network is judged on a fifth of the images, which must be enough to tell anything.
+    trains = count >= _LEAST_FOR_NETWORKS and labelled.plan.trained_on is None
+    scratch = [_CNN] * (trains and side <= _SMALL)
+    is_classical = count <= _MOST_FOR_CLASSICAL and not options.exportable
+    if bench.weights is None:
+        return _CLASSICAL * is_classical + [_CNN] * trains
+    least = 60 if bench.device == "cpu" else 20
+    if options.fast:
+        small = Rung(
+            "finetune:size=56,depth=middle" if is_own and is_free else "finetune", 0, least
+        )
+        return _QUICK * (is_own and is_free) + (scratch + [small] * trains) * bool(options.budget)
+
+    tuning = [Rung("finetune", 1.5 if side <= _SMALL else 4, least)] * trains
+    others = [_CONVNEXT, _SIGLIP, _BASE]
+    if _weight_of(default, OF_OBJECTS) > 0.5:
+        others = [_SIGLIP, _BASE, _CONVNEXT]
+    frozen = others * (is_own and is_free) + [_LARGER] * (is_own and is_free and side >= _DETAILED)
+    rungs = tuning + frozen if _weight_of(default, OF_LAYOUT) > 0.5 else frozen + tuning
+    rungs += [_WITH_COPIES] * ((1 + _COPIES) * count <= MOST_ROWS) + scratch
+    rungs += [*_CLASSICAL, _TOKENS] * is_classical + [_HALF] * (is_own and is_free)
+    has_room = len(labelled.classes) <= _MOST_CLASSES_FOR_TILES and not options.exportable
+    tiles = [_TILES] * (side >= _LARGE and is_free and has_room)
+    return tiles + rungs if default.corrected.mean() < _POOR else rungs + tiles
+
+
+def _weight_of(default: Blend, mixes: tuple[str, ...]) -> float:
+    named = [one for one in default.candidates if one.name.partition(",")[0] in mixes]
+    return sum(one.weight for one in named)
