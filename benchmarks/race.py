@@ -29,10 +29,10 @@ def run_chosen(description, jobs):
         by_name[name](arguments.data)
 
 
-def best_time(function):
+def best_time(function, seconds=_SECONDS_FOR_REPEATS):
     """Return the least time of up to five runs, and the result. A long job runs once."""
     times = []
-    while len(times) < _RUNS and sum(times) < _SECONDS_FOR_REPEATS:
+    while len(times) < _RUNS and sum(times) < seconds:
         time.sleep(0.2)  # The last run's idle threads spin for a while.
         start = time.perf_counter()
         result = function()

@@ -45,3 +45,8 @@ def test_each_example_draws_its_picture(script, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", [script.name, str(tmp_path / "out.png")])
     runpy.run_path(str(script))
     assert np.asarray(Image.open(tmp_path / "out.png").convert("L")).std() > 10
+
+
+def test_the_api_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs/write_api.py"))["page"]()
+    assert written == (ROOT / "docs/api.md").read_text(encoding="utf-8")

@@ -17,8 +17,8 @@ def onnx_form(model: Model) -> Graph:
     """Return a graph from ``image``, 8-bit RGB of any size, to the answers of `classify`."""
     if not all(member.has_onnx_form for member in model.members):
         raise TellapartError(
-            f"The method {model.method} has no ONNX form. The default classifier and the networks "
-            "have one, and `tellapart serve` takes any model."
+            f"The method {model.method} has no ONNX form. Train with --exportable for a model "
+            "that has one; `tellapart serve` takes any model."
         )
     builder = GraphBuilder("image", np.uint8, ["height", "width", 3])
     op, count = builder.op, len(model.classes)

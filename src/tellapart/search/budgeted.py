@@ -32,7 +32,8 @@ _WORTH_A_RACE = 20.0
 _LONGER = 1.5
 """A network that an earlier run has kept is trained again only with this many times its time."""
 _MEMORY_FOR_A_NETWORK = 3e9
-_SURE_OF_NO_MISTAKE = 200
+_CLEARLY_RIGHT = 0.02
+"""A mean Brier score."""
 _ROOM_TO_GAIN, _RUNGS_ADVISED = 0.02, 2
 _USUAL_PASS = 0.05
 """Seconds for an image, where no backbone was timed."""
@@ -101,13 +102,19 @@ class Search:
         rungs = ladder(self._bench, entrants.labelled, default.blend, entrants.side)
         self._untried = [rung for rung in rungs if rung.name not in tried]
         for rung in list(self._untried) if options.budget or options.fast else ():
-            assert self._field.choice is not None
-            right = self._field.choice.marks.right
-            if right.all() and len(right) >= _SURE_OF_NO_MISTAKE and not options.fast:
-                self._ledger.note("The search ended early: no held-out image is wrong.")
-                return
+            if self._is_solved and not rung.is_quicker:
+                continue
             if self._attempt(rung):
                 self._untried.remove(rung)
+        if options.budget and self._untried and self._is_solved:
+            self._ledger.note("The search ended early: every held-out image is clearly right.")
+
+    @property
+    def _is_solved(self) -> bool:
+        """Whether the held-out images could show no other candidate to be more accurate."""
+        assert self._field.choice is not None
+        marks = self._field.choice.marks
+        return bool(marks.right.all() and marks.brier.mean() <= _CLEARLY_RIGHT)
 
     def _attempt(self, rung: Rung) -> bool:
         """Try a rung if there is time, and say whether there was. Its failure is only reported."""
@@ -187,10 +194,10 @@ class Search:
 
     def _advice(self, winner: Winner) -> int | None:
         """Return a budget for a run from scratch that reaches the next rungs, if they may help."""
+        rungs = [rung for rung in self._untried if not rung.is_quicker][:_RUNGS_ADVISED]
         has_room = len(winner.blend.corrected) and 1 - winner.blend.right.mean() >= _ROOM_TO_GAIN
-        if not (has_room and self._untried) or self._bench.options.fast:
+        if not (has_room and rungs) or self._bench.options.fast:
             return None
-        rungs = self._untried[:_RUNGS_ADVISED]
         needed = self._roughly(Rung("ridge", 1.3)) + sum(map(self._advised, rungs))
         needed = max(1.1 * needed, 2 * (self._bench.options.budget or 0), 30)
         unit = 10 ** math.floor(math.log10(needed / 3))

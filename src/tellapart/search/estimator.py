@@ -69,8 +69,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Look for near copies and related views, and hold them out together.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     random_state : int, default=0
-        Seeds the correction of the estimate, and the folds and weights of a ``method``. The default
-        classifier does not depend on it.
+        Seeds the correction of the estimate, and the folds and weights of a search or a
+        ``method``. Without a budget, the default classifier does not depend on it.
     verbose : bool, default=False
         Print what was found, and progress bars, to standard error.
 

@@ -24,16 +24,18 @@ class Rung(NamedTuple):
     """A method, and roughly what it needs before it has been timed here.
 
     ``passes`` is in readings of the images by the default classifier, and ``seconds`` comes on
-    top. A network takes a ``share`` of the time that is left.
+    top. A network takes a ``share`` of the time that is left. One that ``is_quicker`` is tried for
+    its speed of prediction.
     """
 
     name: str
     passes: float
     seconds: float = 0.0
     share: float = 1.0
+    is_quicker: bool = False
 
 
-_HALF = Rung("ridge:size=112", 0.27)
+_HALF = Rung("ridge:size=112", 0.27, is_quicker=True)
 _LARGER = Rung("ridge:size=336", 2.6)
 _CONVNEXT = Rung("ridge:backbone=convnext", 0.8)
 _SIGLIP = Rung("ridge:backbone=siglip", 2.2)
@@ -47,7 +49,10 @@ _CLASSICAL = [
     Rung(WITHOUT_WEIGHTS[1], 1.5, 30),
 ]
 _TOKENS = Rung("backbone+tokens:depth=middle+llc", 2.5, 30)
-_QUICK = [Rung("ridge:size=112,blocks=6", 0.15), Rung("ridge:size=56", 0.09)]
+_QUICK = [
+    Rung("ridge:size=112,blocks=6", 0.15, is_quicker=True),
+    Rung("ridge:size=56", 0.09, is_quicker=True),
+]
 
 
 def ladder(bench: Workbench, labelled: Labelled, default: Blend, side: int) -> list[Rung]:
