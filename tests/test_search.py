@@ -20,9 +20,10 @@ from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.evaluation.folds import FoldPlan
 from tellapart.evaluation.metric import Metric
 from tellapart.report.charts import speed_chart
-from tellapart.search import budgeted
+from tellapart.search import budgeted, race
 from tellapart.search.averages import Chooser, Contender
 from tellapart.search.entrant import Entrant
+from tellapart.search.extending import has_met
 from tellapart.search.frozen import Frozen
 from tellapart.search.judge import Judge
 from tellapart.search.labelled import Labelled
@@ -191,7 +192,32 @@ def test_what_does_not_fit_is_left_for_a_budget_that_is_named(climbing, cache_fo
     assert SMALLER in scored(model)
     assert model.summary_["search"]["untried"] == [COPIES]
     more = climbing(Rung(COPIES, 0, 5000), SMALLER, budget=model.summary_["search"]["budget"])
-    assert more.summary_["search"] == {"untried": [], "budget": None, "interrupted": False}
+    assert COPIES in more.summary_["search"]["tried"][1]
+    assert (more.summary_["search"]["untried"], more.summary_["search"]["budget"]) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("method", "tried", "expected"),
+    [
+        (None, ["ridge:size=224"], True),
+        (None, ["ridge:size=32"], False),
+        ("ridge:size=40 & cnn:steps=9", ["ridge:size=40"], False),
+        ("ridge:size=40 & cnn:steps=9", ["ridge:size=40", "cnn:steps=90"], True),
+        ("ridge:backbone=siglip", ["ridge:size=224", "ridge:backbone=convnext,size=224"], False),
+    ],
+)
+def test_only_a_search_that_got_as_far_replaces_a_model(climbing, method, tried, expected):
+    assert has_met(replace(climbing(count=30).model_, method=method), tried) == expected
+
+
+def test_many_small_images_unlike_photos_go_to_a_network(monkeypatch):
+    weights_or_skip(DEFAULT_BACKBONE)
+    monkeypatch.setattr("tellapart.nets.estimators.CNNClassifier._epochs", (2, 2))
+    monkeypatch.setattr(race, "_MANY", 100)
+    monkeypatch.setattr(race, "_LOOKED_AT", 80)
+    monkeypatch.setattr(Frozen, "seconds", lambda *_: 1e6)
+    model = ImageClassifier(budget=600).fit(IMAGES[:100], LABELS[:100] % 2)
+    assert model.model_.method.startswith("cnn")
 
 
 def test_a_reading_that_runs_late_is_given_up(climbing, monkeypatch):

@@ -26,7 +26,7 @@ def run_demo(folder: Path | None, *, overwrite: bool, started: float) -> None:
     with claim_output(folder, Path("digits"), overwrite=overwrite) as output:
         try:
             find_weights(DEFAULT_BACKBONE, Progress(shown=True))
-            options = Options(size=_SIZE)
+            options = Options(size=_SIZE, methods=("ridge",))
         except WeightsUnavailableError:
             print("The pretrained weights cannot be downloaded.", file=sys.stderr)
             options = Options(backbone=None)

@@ -24,7 +24,7 @@ from tellapart.model.model import MODEL_NAME, Model, model_path
 from tellapart.report.labels import LabelsResults
 from tellapart.report.page import Results
 from tellapart.report.text import describe_comparison
-from tellapart.search.extending import deciding_as, goes_on
+from tellapart.search.extending import deciding_as, goes_on, has_met
 from tellapart.search.ledger import Ledger
 from tellapart.search.multi_label import LabelsRun, Tagged, score_labels, train_labels
 from tellapart.search.normal import train_normal
@@ -94,6 +94,11 @@ def train_into(
     run = (fit if options.normal is None else train_normal)(
         dataset, options, ledger, started=started
     )
+    if like and isinstance(run, Run) and run.outlook and not has_met(like, run.outlook.tried):
+        raise TellapartError(
+            f"The search did not get as far as the model in {output.folder}, which is kept. Give "
+            "it more time, or add --overwrite."
+        )
     if like:
         run = run.deciding(deciding_as(like, run.model, ledger))
     model_file, test = to_bytes(run.model), run.test

@@ -13,10 +13,10 @@ from tellapart.features.extractor import Extractor
 from tellapart.search.ledger import Entry, images_of
 from tellapart.search.view_reader import MOST_FOR_DUAL
 
-SIZES = (224, 112)
+SIZES: tuple[int, ...] = (224, 112)
 """Both are multiples of the usual patch sizes, 14 and 16."""
-LEAST_SIZE = 56
-"""The default backbone's last resort: one patch for each cell of its grid."""
+OWN_SIZES = (224, 168, 112, 56)
+"""For the default backbone. The last has one patch for each cell of the grid."""
 MARGIN = 1.07
 _PROBES_PER_THREAD, _MANY_PROBES = 5, 256
 _SLOW_IMAGE, _QUICK_IMAGE = 1.0, 0.005

@@ -22,7 +22,6 @@ from tellapart.search.frozen import Frozen
 from tellapart.search.ladder import Rung, ladder
 from tellapart.search.method import Method
 from tellapart.search.race import loses_early
-from tellapart.search.tiles import Tiles
 
 _SPARE = 0.02
 """Of the budget, for what no estimate covers."""
@@ -65,10 +64,9 @@ class Search:
                 "The best model has no ONNX form, so `export` will refuse it; `serve` takes it. To "
                 "admit only those that have one, add --exportable."
             )
-        names = [rung.name for rung in self._untried]
-        return winner._replace(
-            outlook=Outlook(names, self._advice(winner), self._ledger.is_interrupted)
-        )
+        tried, untried = ([one.name for one in x] for x in (self._field.entered, self._untried))
+        outlook = Outlook(tried, untried, self._advice(winner), self._ledger.is_interrupted)
+        return winner._replace(outlook=outlook)
 
     def _begin(self) -> None:
         entrants, bench = self._entrants, self._bench
@@ -148,7 +146,7 @@ class Search:
             return None
         images = entrants.training, entrants.testing, entrants.cache
         if method.names("tiles"):
-            tiles = Tiles.of(method, bench, entrants.training).within(bench.left(), *images[1:])
+            tiles = entrants.tiles(method, rung.share)
             self._need(tiles.seconds(*images))
             self._ledger.progress.note(f"Trying {tiles.name}.")
             self._add(entrants.frozen(tiles), tiles.seconds_to_predict())

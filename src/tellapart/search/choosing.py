@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tellapart.core.errors import TellapartError
-from tellapart.search.entrant import Winner
+from tellapart.search.entrant import Outlook, Winner
 from tellapart.search.entrants import Entrants
 from tellapart.search.labelled import FOLDS
 from tellapart.search.menu import WITHOUT_WEIGHTS
@@ -34,8 +34,13 @@ def choose(methods: list[Method], entrants: Entrants, *, is_average: bool) -> Wi
     is_open = len(methods) == 1 and methods[0].names("default")
     if is_open and (bench.weights or options.budget or options.exportable or options.fast):
         from tellapart.search.budgeted import Search
+        from tellapart.search.race import is_for_a_network
 
         _note_lack_of_weights(entrants)
+        if is_for_a_network(entrants):
+            entrants.use_folds(1)
+            winner = best_of(each_of([Method.of("cnn")], entrants), entrants)
+            return winner._replace(outlook=Outlook([winner.parts[0].name], [], None, False))
         # Leaving out each group in turn is free only for ridge heads.
         entrants.use_folds(FOLDS if options.budget else None)
         return Search(entrants)()

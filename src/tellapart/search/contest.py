@@ -7,6 +7,7 @@ ranks best where the metric is about that. The Brier score breaks ties.
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from tellapart.search.frozen import Frozen
 from tellapart.search.heads import Blend, Candidate
 from tellapart.search.judge import Judge
 from tellapart.search.method import Method
-from tellapart.search.tiles import Tiles
+
+if TYPE_CHECKING:
+    from tellapart.search.tiles import Tiles
 
 _TIE_BREAK = 1e-6
 _FINAL_FIT = 0.1
@@ -72,7 +75,9 @@ def each_of(methods: Sequence[Method], entrants: Entrants) -> Iterator[Entrant]:
             plans.append((method, entrants.planned(method)))
     for method in (method for method in methods if method.is_whole):
         with _within_budget(method, entrants):
-            yield entrants.frozen(_prepared(method, entrants))
+            entrant = entrants.frozen(_prepared(method, entrants))
+            is_plain = method.is_default and not method.settings
+            yield entrant._replace(name="ridge") if is_plain else entrant
     for method, extractor in plans:
         with _unless_optional(method, entrants), _within_budget(method, entrants):
             bench.ledger.progress.note(f"Trying {method.name({})}.")
@@ -87,17 +92,13 @@ def each_of(methods: Sequence[Method], entrants: Entrants) -> Iterator[Entrant]:
             yield entrants.network(method, share=1 / sharers, reserve=reserve)
 
 
-def _prepared(method: Method, entrants: Entrants) -> Frozen | Tiles:
+def _prepared(method: Method, entrants: Entrants) -> "Frozen | Tiles":
     """Prepare ridge heads or tiles that were asked for by name, if the budget allows them."""
     bench, entries = entrants.bench, entrants.training + entrants.testing
     if method.is_default and not method.head.options:
         return Frozen.default(bench, bench.default_within(entries, entrants.cache))
-    frozen: Frozen | Tiles
-    if method.names("tiles"):
-        frozen = Tiles.of(method, bench, entrants.training)
-        frozen = frozen.within(bench.left(), entrants.testing, entrants.cache)
-    else:
-        frozen = Frozen.of(method, bench)
+    is_tiled = method.names("tiles")
+    frozen = entrants.tiles(method) if is_tiled else Frozen.of(method, bench)
     if bench.options.budget:
         needed = frozen.seconds(entrants.training, entrants.testing, entrants.cache)
         needed += ending_seconds(len(entries))

@@ -43,8 +43,9 @@ class Entrant(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """What a search left ``untried``, and a ``budget`` that would probably do better."""
+    """What a search ``tried`` and left ``untried``, and a ``budget`` that may do better."""
 
+    tried: list[str]
     untried: list[str]
     budget: int | None
     interrupted: bool

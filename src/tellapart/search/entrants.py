@@ -88,6 +88,13 @@ class Entrants:
             backbone=frozen.backbone,
         )
 
+    def tiles(self, method: Method, share: float = 1) -> "Tiles":
+        """Prepare the finest tiles that fit that ``share`` of the time that is left."""
+        from tellapart.search.tiles import Tiles
+
+        tiles = Tiles.of(method, self.bench, self.training)
+        return tiles.within(share * self.bench.left(), self.testing, self.cache)
+
     def planned(self, method: Method) -> Extractor:
         """Return a classical method's extractor, or raise if it does not suit the images."""
         from tellapart.classifiers.kernel_svm import KernelSVM, check_row_count

@@ -1,6 +1,8 @@
 """Training a run again as it was trained, with more images or classes."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -54,6 +56,22 @@ def goes_on(state: State, supply: Supply, dataset: Dataset, options: Options) ->
         has_more_time
         and all(notes[name] == value for name, value in asked.items())
         and all((image["path"], image["label"]) in images for image in notes["training"])
+    )
+
+
+def has_met(old: Model, tried: Sequence[str]) -> bool:
+    """Say whether a search has tried each part of an earlier model, or a costlier form of it."""
+
+    def kind(name: str) -> tuple[str, int]:
+        if plain := re.fullmatch(r"ridge:size=(\d+)", name):
+            return "default", int(plain[1])
+        return name if name.startswith("ridge") else re.split("[:+]", name)[0], 0
+
+    met = list(map(kind, tried))
+    parts = old.method or f"ridge:size={old.members[0].extractor.conversion.size}"
+    return all(
+        any(other == word and size >= least for other, size in met)
+        for word, least in map(kind, parts.split(" & "))
     )
 
 

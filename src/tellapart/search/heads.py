@@ -30,6 +30,7 @@ from tellapart.search.catalogue import PENALTIES
 from tellapart.search.labelled import Labelled
 from tellapart.search.mixes import Mixes, Projection, centred_head
 
+ON_ALL_IMAGES = "chosen mix on all images"
 _SMOOTHING = 0.1
 """The part of the squared error in the loss of a metric that ranks, which alone is rough."""
 
@@ -172,7 +173,7 @@ def fit_reduced(
     ridge = PrimalRidge(reduced, truth, len(counts))
     scores = ridge.held_out(PENALTIES, *plan.left_out(), np.flatnonzero(plan.judged))
     spent = (time.perf_counter() - start) / len(PENALTIES)
-    seconds = {f"chosen mix on all images, penalty {penalty:g}": spent for penalty in PENALTIES}
+    seconds = {f"{ON_ALL_IMAGES}, penalty {penalty:g}": spent for penalty in PENALTIES}
     result = blend(seconds, scores, truth, plan, metric, rng)
     weights = np.tensordot(result.weights, [ridge.weights(penalty) for penalty in PENALTIES], 1)
     at_mean = counts / len(truth) - ridge.mean @ weights

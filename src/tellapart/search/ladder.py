@@ -3,19 +3,23 @@
 The order follows what has helped on images of each kind; docs/search.md gives the reasons.
 """
 
+from importlib.util import find_spec
 from typing import NamedTuple
 
+import numpy as np
+
 from tellapart.core.settings import DEFAULT_BACKBONE
+from tellapart.evaluation.selection import blend_weights
 from tellapart.search.catalogue import OF_LAYOUT, OF_OBJECTS
 from tellapart.search.copies import MOST_ROWS
-from tellapart.search.heads import Blend
+from tellapart.search.heads import ON_ALL_IMAGES, Blend
 from tellapart.search.labelled import Labelled
 from tellapart.search.menu import WITHOUT_WEIGHTS
 from tellapart.search.workbench import Workbench
 
-_SMALL, _DETAILED, _LARGE = 96, 280, 800
+SMALL, _DETAILED, _LARGE = 96, 280, 800
 """The longer side of images for networks from scratch, for more pixels, and for tiles."""
-_POOR = 0.9
+_POOR, _NEAR_GUESSING = 0.1, 0.5
 _LEAST_FOR_NETWORKS, _MOST_FOR_CLASSICAL, _MOST_CLASSES_FOR_TILES = 250, 10_000, 20
 _COPIES = 2
 
@@ -24,8 +28,8 @@ class Rung(NamedTuple):
     """A method, and roughly what it needs before it has been timed here.
 
     ``passes`` is in readings of the images by the default classifier, and ``seconds`` comes on
-    top. A network takes a ``share`` of the time that is left. One that ``is_quicker`` is tried for
-    its speed of prediction.
+    top. A network, or tiles, may take a ``share`` of the time that is left. One that ``is_quicker``
+    is tried for its speed of prediction.
     """
 
     name: str
@@ -61,10 +65,10 @@ def ladder(bench: Workbench, labelled: Labelled, default: Blend, side: int) -> l
     is_own, is_free = options.backbone == DEFAULT_BACKBONE, options.size is None
     # A network is judged on a fifth of the images, which must be enough to tell anything.
     trains = count >= _LEAST_FOR_NETWORKS and labelled.plan.trained_on is None
-    scratch = [_CNN] * (trains and side <= _SMALL)
+    scratch = [_CNN] * (trains and side <= SMALL)
     is_classical = count <= _MOST_FOR_CLASSICAL and not options.exportable
     if bench.weights is None:
-        return _CLASSICAL * is_classical + [_CNN] * trains
+        return [] if options.fast else _CLASSICAL * is_classical + [_CNN] * trains
     least = 60 if bench.device == "cpu" else 20
     if options.fast:
         small = Rung(
@@ -72,19 +76,28 @@ def ladder(bench: Workbench, labelled: Labelled, default: Blend, side: int) -> l
         )
         return _QUICK * (is_own and is_free) + (scratch + [small] * trains) * bool(options.budget)
 
-    tuning = [Rung("finetune", 1.5 if side <= _SMALL else 4, least)] * trains
+    tuning = [Rung("finetune", 1.5 if side <= SMALL else 4, least)] * trains
     others = [_CONVNEXT, _SIGLIP, _BASE]
-    if _weight_of(default, OF_OBJECTS) > 0.5:
+    if leans_on(default, OF_OBJECTS):
         others = [_SIGLIP, _BASE, _CONVNEXT]
+    if find_spec("transformers") is None:
+        others.remove(_SIGLIP)
     frozen = others * (is_own and is_free) + [_LARGER] * (is_own and is_free and side >= _DETAILED)
-    rungs = tuning + frozen if _weight_of(default, OF_LAYOUT) > 0.5 else frozen + tuning
+    rungs = tuning + frozen if leans_on(default, OF_LAYOUT) else frozen + tuning
     rungs += [_WITH_COPIES] * ((1 + _COPIES) * count <= MOST_ROWS) + scratch
     rungs += [*_CLASSICAL, _TOKENS] * is_classical + [_HALF] * (is_own and is_free)
     has_room = len(labelled.classes) <= _MOST_CLASSES_FOR_TILES and not options.exportable
-    tiles = [_TILES] * (side >= _LARGE and is_free and has_room)
-    return tiles + rungs if default.corrected.mean() < _POOR else rungs + tiles
+    if not (side >= _LARGE and is_free and has_room):
+        return rungs
+    error, guessing = 1 - default.corrected.mean(), 1 - default.calibration.priors.max()
+    if error > _NEAR_GUESSING * guessing:
+        return [_TILES, *rungs]
+    return [_TILES._replace(share=0.5), *rungs] if error > _POOR else [*rungs, _TILES]
 
 
-def _weight_of(default: Blend, mixes: tuple[str, ...]) -> float:
-    named = [one for one in default.candidates if one.name.partition(",")[0] in mixes]
-    return sum(one.weight for one in named)
+def leans_on(default: Blend, mixes: tuple[str, ...]) -> bool:
+    """Say whether those mixes have most of the weight among the default classifier's."""
+    # Of many images, the mixes were weighed on a sample, and the final fit is listed after them.
+    own = [one for one in default.candidates if not one.name.startswith(ON_ALL_IMAGES)]
+    weights = blend_weights(np.array([one.loss or 0 for one in own]))
+    return bool(weights @ [one.name.partition(",")[0] in mixes for one in own] > 0.5)

@@ -56,6 +56,8 @@ class Tiles:
     cells: Graph
     tiling: Tiling
     frames: list[Entry]
+    pace: tuple[float, float] = (0, 0)
+    """The seconds to cut up a frame, and to read a tile."""
 
     @classmethod
     def of(cls, method: Method, bench: Workbench, training: list[Entry]) -> "Tiles":
@@ -66,7 +68,8 @@ class Tiles:
         shrink = method.settings.get("shrink", 1)
         tiling = Tiling(TILE, base.value_range, base.bands, shrink=shrink)
         cells = cell_graph(weights, TILE, progress)
-        return cls(method, bench, weights.name, cells, tiling, training)
+        tiles = cls(method, bench, weights.name, cells, tiling, training)
+        return replace(tiles, pace=tiles._probe())
 
     @property
     def name(self) -> str:
@@ -77,10 +80,8 @@ class Tiles:
         if "shrink" in self.method.settings:
             return self
         side = np.median([max(one.form.width, one.form.height) for one in self.frames])
-        self._probe  # noqa: B018 (measured once, for all sizes)
         for shrink in (one for one in _SHRINKS if one == 1 or side / one >= 2 * TILE):
             tiles = replace(self, tiling=replace(self.tiling, shrink=shrink))
-            vars(tiles)["_probe"] = self._probe
             if tiles.seconds(self.frames, testing, cache) <= seconds:
                 break
         return tiles
@@ -88,13 +89,13 @@ class Tiles:
     def seconds(self, training: list[Entry], testing: list[Entry], cache: FeatureCache) -> float:
         """Predict the time to fit, and to score the test images."""
         missing = [] if cache.get(self._key_of_all) else training
-        to_decode, for_a_tile = self._probe
+        to_decode, for_a_tile = self.pace
         tiles = self._count(missing + testing) + _FRAMES_TO_WHITEN * _TILES_OF_EACH
         frames = len(missing) + len(testing) + _FRAMES_TO_WHITEN
         return MARGIN * (frames * to_decode + tiles * for_a_tile) + self._learning_seconds
 
     def seconds_to_predict(self) -> float:
-        to_decode, for_a_tile = self._probe
+        to_decode, for_a_tile = self.pace
         return to_decode + for_a_tile * self._count(self.frames) / len(self.frames)
 
     def fit(
@@ -153,9 +154,7 @@ class Tiles:
         frames = sorted(one.fingerprint for one in self.frames)
         return cache_key(self.cells.digest, self.tiling, frames)
 
-    @cached_property
     def _probe(self) -> tuple[float, float]:
-        """The seconds to cut up a frame, and to read a tile."""
         frames, tile = self._some(2 * thread_count()), np.zeros(self.tiling.shape, np.uint8)
         self.cells(tile)
         start = time.perf_counter()
@@ -165,8 +164,7 @@ class Tiles:
         return (middle - start) / len(frames), (time.perf_counter() - middle) / count
 
     def _some(self, count: int) -> list[Entry]:
-        ordered = sorted(self.frames, key=lambda entry: entry.fingerprint)
-        return ordered[:count]
+        return sorted(self.frames, key=lambda entry: entry.fingerprint)[:count]
 
     def _tiles(self, entry: Entry, most: int) -> list[Floats]:
         try:

@@ -18,14 +18,19 @@ from tellapart.evaluation.metric import Metric
 from tellapart.features.default_views import default_extractor
 from tellapart.features.extractor import Extractor
 from tellapart.features.weights import Weights, find_weights
-from tellapart.search.budget import LEAST_SIZE, SIZES, OutOfTimeError, extractor_within, too_small
+from tellapart.search.budget import OWN_SIZES, SIZES, OutOfTimeError, extractor_within, too_small
 from tellapart.search.ledger import Entry, Ledger
 from tellapart.search.method import Method
 from tellapart.search.options import Options
 from tellapart.search.view_reader import ViewReader
 
 _LEAST_FOR_VIEWS = 32
-_PRETRAINED = ("ridge", "backbone", "tokens", "tiles", "finetune")
+_NEED_A_BACKBONE = {
+    "tokens": "Tokens come from a backbone",
+    "finetune": "Fine-tuning needs a backbone",
+    "tiles": "Tiles are read by a backbone",
+}
+_PRETRAINED = ("ridge", "backbone", *_NEED_A_BACKBONE)
 
 
 class Workbench:
@@ -38,19 +43,17 @@ class Workbench:
         self, options: Options, methods: list[Method], ledger: Ledger, started: float
     ) -> None:
         uses_backbone = any(method.names("default", *_PRETRAINED) for method in methods)
-        if options.backbone is None and any(method.names("tokens") for method in methods):
-            raise TellapartError("Tokens come from a backbone, and --backbone is none.")
-        if options.backbone is None and any(method.names("finetune") for method in methods):
-            raise TellapartError("Fine-tuning needs a backbone, and --backbone is none.")
-        if options.backbone is None and any(method.names("tiles") for method in methods):
-            raise TellapartError("Tiles are read by a backbone, and --backbone is none.")
+        for word, reason in _NEED_A_BACKBONE.items():
+            if options.backbone is None and any(method.names(word) for method in methods):
+                raise TellapartError(f"{reason}, and --backbone is none.")
         self._can_do_without = options.backbone == DEFAULT_BACKBONE and not any(
             method.names(*_PRETRAINED) for method in methods
         )
         Metric.of(options.metric)
         self.options, self.ledger, self.rng = options, ledger, np.random.default_rng(options.seed)
         self._end = started + (options.budget or np.inf) - ledger.progress.waited
-        sizes = SIZES[options.fast :] + (LEAST_SIZE,) * (options.backbone == DEFAULT_BACKBONE)
+        sizes = OWN_SIZES if options.backbone == DEFAULT_BACKBONE else SIZES
+        sizes = sizes[sizes.index(SIZES[1]) :] if options.fast else sizes
         self.sizes = sizes if options.size is None else (options.size,)
         if uses_backbone:
             check_count("The size", self.sizes[0], _LEAST_FOR_VIEWS, MAX_SIZE)
