@@ -8,7 +8,7 @@ import numpy as np
 from common import TELLAPART, empty_cache, timed
 from race import images_and_labels, run_chosen
 
-TRAINING, TEST, BUDGETS = 500, 600, (20, 100)
+TRAINING, TEST, BUDGETS = 500, 500, (20, 80)
 
 
 def sweep(data, name):

@@ -64,7 +64,7 @@ def row(title, sizes, jobs):
         if times := {name: best_time(peer, 0.6)[0] for name, peer in peers.items()}:
             fastest = min(times, key=times.get)
             cell = f", {times[fastest] / seconds:.1f}x {fastest}"
-        cells.append(f"{size:,}: {1000 * seconds:.3g} ms{cell}")
+        cells.append(f"{size:,}: {float(f'{1000 * seconds:.2g}'):,g} ms{cell}")
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
@@ -206,7 +206,7 @@ def clusters_and_codes(data):
     row("VectorQuantiser", sizes, coded(coding.VectorQuantiser(atoms=300), nearest))
     for coder in (
         coding.LLC(atoms=300),
-        coding.LCC(atoms=300, batches=10),
+        coding.LCC(atoms=300),
         coding.RBM(atoms=300, steps=20),
         coding.Autoencoder(atoms=300, steps=20),
     ):

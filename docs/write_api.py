@@ -25,9 +25,9 @@ def entry(name, thing, indent=""):
             for one in signature.parameters.values()
             if one.name not in ("self", "cls")
         ]
-        listed = str(inspect.Signature(bare))
+        listed = re.sub("<.*?>", "...", str(inspect.Signature(bare)))
     summary = inspect.getdoc(thing).partition("\n\n")[0].replace("\n", " ").replace("``", "`")
-    return f"{indent}- **`{name}`**{f'`{listed}`' if listed else ''}  \n{indent}  {summary}"
+    return f"{indent}- `{name}{listed}`\\\n{indent}  {summary}"
 
 
 def section(package):

@@ -201,7 +201,9 @@ def test_without_weights_the_default_codes_and_says_so(tmp_path):
 def test_a_default_pipeline_that_does_not_suit_is_left_out():
     fitted = ImageClassifier(backbone=None, size=32).fit(IMAGES[[0, 1]], [0, 1])
     assert fitted.predict(IMAGES[[0, 1]]).tolist() == [0, 1]
-    hurried = ImageClassifier(5, backbone=None).fit(IMAGES[:40], LABELS[:40])
+    hurried = ImageClassifier(5, backbone=None, method=["default", "bayes"]).fit(
+        IMAGES[:40], LABELS[:40]
+    )
     assert sum("was not tried" in note for note in hurried.summary_["notes"]) == 2
 
 

@@ -1,13 +1,17 @@
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from conftest import weights_or_skip, write_classes
 from PIL import Image
 
+from tellapart.cli.main import app
 from tellapart.core.settings import DEFAULT_BACKBONE
+from tellapart.search.method import Method
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,6 +35,21 @@ def test_the_estimators_examples_run(page, tmp_path, monkeypatch, capsys):
     text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert capsys.readouterr().out
+
+
+def test_every_command_that_is_shown_is_understood():
+    commands, seen = typer.main.get_command(app).commands, set()
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        blocks = "".join(
+            re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+        )
+        for line in re.findall(r"^tellapart (.*?)(?: > .*)?$", blocks, re.MULTILINE):
+            name, *arguments = shlex.split(line, comments=True)
+            given = commands[name].make_context(name, arguments).params
+            for method in given.get("method") or ():
+                Method.of(method)
+            seen.add(name)
+    assert {"train", "predict", "export"} <= seen
 
 
 def test_links_between_pages_lead_somewhere():

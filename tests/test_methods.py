@@ -146,7 +146,7 @@ def test_tiny_and_blank_sets_still_give_a_model(method):
 
 
 def test_a_spent_budget_ends_the_search(monkeypatch):
-    monkeypatch.setattr("tellapart.search.contest._TRIALS_IN_RESERVE", 1e12)
+    monkeypatch.setattr("tellapart.search.trials._TRIALS_IN_RESERVE", 1e12)
     summary = fit("knn", budget=100).summary_
     assert len(summary["candidates"]) == 1
     assert "To keep to the budget" in summary["notes"][-1]

@@ -12,7 +12,7 @@ from tellapart.numerics.compiled import kernel
 from tellapart.numerics.distances import Metric, total, unit_rows
 from tellapart.numerics.moments import block_rows
 from tellapart.numerics.neighbours import Neighbours
-from tellapart.numerics.panels import useful_origin
+from tellapart.numerics.panels import total_variance, useful_origin
 
 
 class Clusters(NamedTuple):
@@ -31,10 +31,9 @@ def lloyd(X: Floats, start: Floats, metric: str, most_rounds: int, tolerance: fl
     the features' mean variance.
     """
     sample = spread_sample(X, 2048)
-    settled, origin = (
-        tolerance * sample.var(axis=0).mean(),
-        useful_origin(sample) * (metric == "l2"),
-    )
+    variance = total_variance(sample)
+    settled = tolerance * variance / X.shape[1]
+    origin = useful_origin(sample, variance) * (metric == "l2")
     X = np.ascontiguousarray(X - origin if origin.any() else X)
     centres, power = np.ascontiguousarray(start - origin, X.dtype), 1.0 if metric == "l1" else 2.0
     with serial_blas():

@@ -14,7 +14,11 @@ from tellapart.clustering.lloyd import lloyd
 from tellapart.clustering.seeding import plus_plus
 from tellapart.core.arrays import Floats, Ints
 from tellapart.core.checks import check_count, check_number
-from tellapart.core.threads import parallel_map
+from tellapart.core.threads import map_quick
+from tellapart.numerics.axes import spread_sample
+
+_SEEDED_FROM = 200
+"""Rows for each child, among which its start is drawn."""
 
 
 class HierarchicalKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -81,9 +85,9 @@ class HierarchicalKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if len(members) < self.branching:
                 return [], 0
             own = rows[members]
-            start = plus_plus(
-                own, self.branching, random if seed is None else check_random_state(seed)
-            )
+            generator = random if seed is None else np.random.RandomState(np.random.SFC64(seed))
+            some = spread_sample(own, _SEEDED_FROM * self.branching)
+            start = plus_plus(some, self.branching, generator)
             found = lloyd(own, start, "l2", self.max_iter, self.tol)
             parts = [
                 (found.centres[c], members[found.labels == c]) for c in np.unique(found.labels)
@@ -94,7 +98,7 @@ class HierarchicalKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         level: list[tuple[Ints, int | None]] = [(np.arange(len(rows)), None)]
         for _ in range(self.depth):
             # A lone node spreads its own work over the threads.
-            results = list((parallel_map if len(level) > 1 else map)(split, level))
+            results = list((map_quick if len(level) > 1 else map)(split, level))
             child_counts += [len(parts) for parts, _ in results]
             self.n_iter_ = max([self.n_iter_, *(rounds for _, rounds in results)])
             centres += [centre for parts, _ in results for centre, _ in parts]

@@ -27,13 +27,18 @@ def squared_norms(rows: Floats) -> Floats:
     return np.einsum("nd,nd->n", rows, rows)
 
 
-def useful_origin(sample: Floats) -> Floats:
+def total_variance(sample: Floats) -> float:
+    centred = sample - sample.mean(axis=0)
+    return float(squared_norms(centred).sum(dtype=np.float64)) / len(sample)
+
+
+def useful_origin(sample: Floats, variance: float | None = None) -> Floats:
     """Return the rows' mean if they lie far from zero, and else zero, which saves a subtraction.
 
     Far from zero, ‖x‖² + ‖c‖² − 2x·c would lose the differences in rounding.
     """
     mean = sample.mean(axis=0)
-    return mean * (mean @ mean > 4 * sample.var(axis=0).sum())
+    return mean * (mean @ mean > 4 * (variance or total_variance(sample)))
 
 
 def to_panels(points: Floats, norms: Floats, order: Ints | None = None) -> Floats:

@@ -19,7 +19,7 @@ from tellapart.search.entrant import Entrant, Outlook, Winner
 from tellapart.search.entrants import Entrants
 from tellapart.search.field import Field
 from tellapart.search.frozen import Frozen
-from tellapart.search.ladder import Rung, ladder
+from tellapart.search.ladder import HALF, Rung, ladder
 from tellapart.search.method import Method
 from tellapart.search.race import loses_early
 
@@ -78,7 +78,8 @@ class Search:
         has_room = _WORTH_A_RACE < needed < bench.left() / _ROOM_FOR_A_FIRST_LOOK < math.inf
         if is_full and has_room and bench.options.size is None:
             # An interruption then finds a model after a quarter of the time.
-            self._enter(Frozen.of(Method.of(f"ridge:size={SIZES[1]}"), bench))
+            self._enter(Frozen.of(Method.of(HALF.name), bench))
+            entrants.cache.put(self._mark(HALF), b"tried")
         self._enter(self._default)
 
     def _enter(self, frozen: Frozen) -> None:
@@ -99,7 +100,10 @@ class Search:
         tried = {one.name for one in self._field.entered}
         rungs = ladder(self._bench, entrants.labelled, default.blend, entrants.side)
         self._untried = [rung for rung in rungs if rung.name not in tried]
-        for rung in list(self._untried) if options.budget or options.fast else ():
+        if not (options.budget or options.fast):
+            return
+        # What an earlier run has read is nearly free, and must not be crowded out.
+        for rung in sorted(self._untried, key=lambda rung: self._mark(rung) not in entrants.cache):
             if self._is_solved and not rung.is_quicker:
                 continue
             if self._attempt(rung):
@@ -120,7 +124,7 @@ class Search:
         reserve = ending_seconds(len(self._entrants.training)) + self._field.seconds_to_test()
         try:
             with bench.keeping(reserve + _SPARE * (bench.options.budget or 0)):
-                remark = self._try(rung, Method.of(rung.name))
+                remark = self._try(rung, method := Method.of(rung.name))
         except OutOfTimeError:
             return False
         except Exception as error:  # PyTorch, ONNX Runtime and NumPy each have their own.
@@ -128,7 +132,14 @@ class Search:
             self._ledger.note(f"{rung.name} {remark}. The search goes on without it.")
         if remark:
             self._field.note(rung.name, self._clock() - self._began, remark)
+        elif not method.is_network:
+            self._entrants.cache.put(self._mark(rung), b"tried")
         return True
+
+    def _mark(self, rung: Rung) -> str:
+        """Return the cache key that says that a rung was tried on these images."""
+        options = self._bench.options
+        return cache_key(rung.name, options.backbone, options.size, self._entrants.digest)
 
     def _try(self, rung: Rung, method: Method) -> str | None:
         """Return a remark if it ends without a score."""
@@ -137,8 +148,7 @@ class Search:
             self._train(rung, method)
             return None
         # Nothing is downloaded or exported for a rung that cannot fit, unless its views are there.
-        read_before = cache_key(rung.name, self._default.extractor.key(entrants.digest))
-        if not (method.is_whole and entrants.cache.get(read_before)):
+        if not (method.is_whole and entrants.cache.get(self._mark(rung))):
             self._need(self._roughly(rung))
         if method.features:
             self._ledger.progress.note(f"Trying {rung.name}.")
@@ -158,7 +168,6 @@ class Search:
         if is_raced and not bench.options.fast and loses_early(frozen, self._default, entrants):
             return "was dropped, being behind on a part of the images"
         self._enter(frozen)
-        entrants.cache.put(read_before, b"read")
         return None
 
     def _train(self, rung: Rung, method: Method) -> None:

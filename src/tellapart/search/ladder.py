@@ -39,7 +39,7 @@ class Rung(NamedTuple):
     is_quicker: bool = False
 
 
-_HALF = Rung("ridge:size=112", 0.27, is_quicker=True)
+HALF = Rung("ridge:size=112", 0.27, is_quicker=True)
 _LARGER = Rung("ridge:size=336", 2.6)
 _CONVNEXT = Rung("ridge:backbone=convnext", 0.8)
 _SIGLIP = Rung("ridge:backbone=siglip", 2.2)
@@ -85,7 +85,7 @@ def ladder(bench: Workbench, labelled: Labelled, default: Blend, side: int) -> l
     frozen = others * (is_own and is_free) + [_LARGER] * (is_own and is_free and side >= _DETAILED)
     rungs = tuning + frozen if leans_on(default, OF_LAYOUT) else frozen + tuning
     rungs += [_WITH_COPIES] * ((1 + _COPIES) * count <= MOST_ROWS) + scratch
-    rungs += [*_CLASSICAL, _TOKENS] * is_classical + [_HALF] * (is_own and is_free)
+    rungs += [*_CLASSICAL, _TOKENS] * is_classical + [HALF] * (is_own and is_free)
     has_room = len(labelled.classes) <= _MOST_CLASSES_FOR_TILES and not options.exportable
     if not (side >= _LARGE and is_free and has_room):
         return rungs

@@ -19,7 +19,6 @@ from tellapart.core.cache import FeatureCache
 from tellapart.core.checks import check_share
 from tellapart.core.errors import TellapartError, TooFewError
 from tellapart.core.graph import Graph
-from tellapart.core.graph_builder import GraphBuilder
 from tellapart.core.progress import Progress
 from tellapart.core.settings import DEFAULT_BACKBONE
 from tellapart.core.threads import map_quick
@@ -205,6 +204,8 @@ def _head(extractor: Extractor, distances: Floats, alarm: float) -> LinearHead:
 
 def _reading(tokens: Graph, centres: Floats | None) -> Graph:
     """Return the graph to an image's unit patches or, given centres, to its heat and its score."""
+    from tellapart.core.graph_builder import GraphBuilder
+
     rows, columns, width = tokens.session.get_outputs()[0].shape
     builder = GraphBuilder("pixels_in", np.uint8, tokens.session.get_inputs()[0].shape)
     op, count = builder.op, rows * columns
