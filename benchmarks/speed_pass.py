@@ -291,7 +291,7 @@ def _cleanvision(folder):
 
 
 def commands(data):
-    """The model is that of `train --fast`. Each command starts with an empty feature cache."""
+    """The model is that of `train --fast`. The commands share a feature cache that starts empty."""
     table = {}
     with tempfile.TemporaryDirectory() as name:
         for size in (40, 800):

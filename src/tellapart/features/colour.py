@@ -8,7 +8,7 @@ import numpy as np
 from tellapart.core.arrays import Array, Floats
 from tellapart.core.checks import check_choice, check_count
 from tellapart.features.step import Step
-from tellapart.numerics.compiled import inlined, kernel
+from tellapart.numerics.compiled import kernel
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,22 +35,14 @@ class ColourStep(Step):
 
 @kernel
 def _count_cells(pixels: Array, bins: int) -> Floats:
-    """Neighbours often share a cell, and would wait for each other's count, so they take turns."""
-    counts, cell_of = (
-        np.zeros((4, bins**3), np.int32),
-        (np.arange(256) * bins // 256).astype(np.uint32),
-    )
+    counts, cell_of = np.zeros(bins**3, np.int64), np.arange(256) * bins // 256
     green, blue = pixels.shape[1] // 2, pixels.shape[1] - 1  # A grey pixel is all three.
-    of_red, of_green = cell_of * np.uint32(bins * bins), cell_of * np.uint32(bins)
     for row in range(len(pixels)):
-        cell = of_red[_level(pixels[row, 0])] + of_green[_level(pixels[row, green])]
-        counts[row & 3, cell + cell_of[_level(pixels[row, blue])]] += 1
-    return counts.sum(axis=0).astype(np.float64)
-
-
-@inlined
-def _level(value: float) -> np.uint8:
-    return np.uint8(min(max(value, 0), 255))
+        cell = 0
+        for channel in (0, green, blue):
+            cell = cell * bins + cell_of[np.uint8(min(max(pixels[row, channel], 0), 255))]
+        counts[cell] += 1
+    return counts.astype(np.float64)
 
 
 @kernel
