@@ -1,6 +1,7 @@
 """The budgeted search: its choice, its honesty, its time, and what may go wrong in it."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -357,3 +358,15 @@ def test_the_speed_chart_places_each_candidate_on_a_logarithmic_axis():
     assert kept.points[0][:2] == tried.points[1][:2]
     assert all(0 <= x <= chart.width for x, *_ in tried.points)
     assert speed_chart(candidates[:1]) is None
+
+
+def test_advice_on_networks_imports_no_pytorch(tmp_path):
+    np.savez(tmp_path / "data.npz", images=IMAGES[:260], labels=LABELS[:260])
+    arguments = "train", tmp_path / "data.npz", "-o", tmp_path / "run", "--backbone", "none"
+    result = tellapart(
+        *arguments, "--size", 32, "--exportable", env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    assert summary(tmp_path / "run")["search"]["untried"] == ["cnn"]
+    assert "More time would probably help" in result.stdout
+    assert "| numpy" in re.sub(" +", " ", result.stderr)
+    assert "torch" not in result.stderr

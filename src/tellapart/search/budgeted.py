@@ -124,7 +124,7 @@ class Search:
         reserve = ending_seconds(len(self._entrants.training)) + self._field.seconds_to_test()
         try:
             with bench.keeping(reserve + _SPARE * (bench.options.budget or 0)):
-                remark = self._try(rung, method := Method.of(rung.name))
+                remark = self._try(rung)
         except OutOfTimeError:
             return False
         except Exception as error:  # PyTorch, ONNX Runtime and NumPy each have their own.
@@ -132,7 +132,7 @@ class Search:
             self._ledger.note(f"{rung.name} {remark}. The search goes on without it.")
         if remark:
             self._field.note(rung.name, self._clock() - self._began, remark)
-        elif not method.is_network:
+        elif not rung.is_network:
             self._entrants.cache.put(self._mark(rung), b"tried")
         return True
 
@@ -141,16 +141,16 @@ class Search:
         options = self._bench.options
         return cache_key(rung.name, options.backbone, options.size, self._entrants.digest)
 
-    def _try(self, rung: Rung, method: Method) -> str | None:
+    def _try(self, rung: Rung) -> str | None:
         """Return a remark if it ends without a score."""
         entrants, bench = self._entrants, self._bench
-        if method.is_network:
-            self._train(rung, method)
+        if rung.is_network:
+            self._train(rung)
             return None
         # Nothing is downloaded or exported for a rung that cannot fit, unless its views are there.
-        if not (method.is_whole and entrants.cache.get(self._mark(rung))):
+        if not (rung.is_whole and entrants.cache.get(self._mark(rung))):
             self._need(self._roughly(rung))
-        if method.features:
+        if (method := Method.of(rung.name)).features:
             self._ledger.progress.note(f"Trying {rung.name}.")
             self._add(settled(entrants.classical(method, entrants.planned(method)), entrants))
             return None
@@ -170,19 +170,19 @@ class Search:
         self._enter(frozen)
         return None
 
-    def _train(self, rung: Rung, method: Method) -> None:
+    def _train(self, rung: Rung) -> None:
         entrants, given = self._entrants, rung.share * self._bench.left()
-        if kept := kept_networks.recall(method, entrants):
+        if kept := kept_networks.recall(rung.name, entrants):
             self._field.add(kept)
             if given < max(_LONGER * kept.seconds, self._roughly(rung)):
                 return
         self._need(self._roughly(rung) / rung.share)
         check_is_free(_MEMORY_FOR_A_NETWORK, "training a network")
         self._ledger.progress.note(f"Trying {rung.name}.")
-        entrant = entrants.network(method, share=rung.share)
+        entrant = entrants.network(Method.of(rung.name), share=rung.share)
         built = entrant.build()
         self._add(entrant._replace(build=lambda: built))
-        kept_networks.keep(self._field.entered[-1], entrants)
+        kept_networks.keep(rung.name, self._field.entered[-1], entrants)
 
     def _need(self, seconds: float) -> None:
         if seconds > self._bench.left():
@@ -194,7 +194,7 @@ class Search:
         if self._bench.weights:
             each = seconds_to_predict(extractor, entrants.training, entrants.cache)
             each *= (SIZES[0] / extractor.conversion.size) ** 2
-        if extractor.runner and not Method.of(rung.name).features:
+        if extractor.runner and (rung.is_whole or rung.is_network):
             each /= 50
         count = len(entrants.training) + len(entrants.testing)
         return rung.passes * count * each + rung.seconds + fitting_seconds(len(entrants.training))
@@ -214,7 +214,7 @@ class Search:
         """Tiles and networks shrink to the time that they get, so they are allowed more."""
         if rung.name == "tiles":
             return self._roughly(rung._replace(passes=0.3 * (self._entrants.side / SIZES[0]) ** 2))
-        return self._roughly(rung) * (_LONGER if Method.of(rung.name).is_network else 1)
+        return self._roughly(rung) * (_LONGER if rung.is_network else 1)
 
 
 def _cause(error: Exception) -> str:

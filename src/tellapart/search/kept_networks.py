@@ -23,7 +23,7 @@ from tellapart.search.familiar import Familiar
 from tellapart.search.method import Method
 
 
-def keep(entrant: Entrant, entrants: Entrants) -> None:
+def keep(rung: str, entrant: Entrant, entrants: Entrants) -> None:
     built, trained, arrays = entrant.build(), entrant.trained, dict[str, Array]()
     [member] = built.members
     if trained is None or type(member.extractor.conversion) is not Conversion:
@@ -39,12 +39,12 @@ def keep(entrant: Entrant, entrants: Entrants) -> None:
     }
     stored: dict[str, Any] = {name.removesuffix(".npy"): one for name, one in arrays.items()}
     np.savez(buffer := io.BytesIO(), notes=json.dumps(notes), **stored)
-    entrants.cache.put(_key(entrant.method, entrants), buffer.getvalue())
+    entrants.cache.put(_key(rung, entrants), buffer.getvalue())
 
 
-def recall(method: Method, entrants: Entrants) -> Entrant | None:
+def recall(rung: str, entrants: Entrants) -> Entrant | None:
     """Return the network that an earlier run trained on the same images and folds."""
-    if not (stored := entrants.cache.get(_key(method, entrants))):
+    if not (stored := entrants.cache.get(_key(rung, entrants))):
         return None
     arrays, labelled = np.load(io.BytesIO(stored)), entrants.labelled
     notes = json.loads(arrays["notes"].item())
@@ -57,7 +57,7 @@ def recall(method: Method, entrants: Entrants) -> Entrant | None:
     (curve, is_finished), built = notes["trained"], Built((member,), Familiar(*familiar))
     return Entrant(
         name,
-        method,
+        Method.of(rung),
         seconds,
         labelled.plan.first_part(labelled.truth),
         scores,
@@ -69,8 +69,8 @@ def recall(method: Method, entrants: Entrants) -> Entrant | None:
     )
 
 
-def _key(method: Method, entrants: Entrants) -> str:
+def _key(rung: str, entrants: Entrants) -> str:
     bench, (entries, _, truth, plan, metric) = entrants.bench, entrants.labelled
     settings = bench.weights and bench.weights.digest, bench.conversion, bench.options.size, metric
     data = [entry.fingerprint for entry in entries], truth.tolist(), plan.groups.tolist()
-    return cache_key(method.name({}), settings, bench.options.seed, data, plan.folds.tolist())
+    return cache_key(rung, settings, bench.options.seed, data, plan.folds.tolist())

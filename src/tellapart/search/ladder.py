@@ -14,7 +14,8 @@ from tellapart.search.catalogue import OF_LAYOUT, OF_OBJECTS
 from tellapart.search.copies import MOST_ROWS
 from tellapart.search.heads import ON_ALL_IMAGES, Blend
 from tellapart.search.labelled import Labelled
-from tellapart.search.menu import WITHOUT_WEIGHTS
+from tellapart.search.menu import WHOLES, WITHOUT_WEIGHTS
+from tellapart.search.network_menu import NETWORKS
 from tellapart.search.workbench import Workbench
 
 SMALL, _DETAILED, _LARGE = 96, 280, 800
@@ -37,6 +38,15 @@ class Rung(NamedTuple):
     seconds: float = 0.0
     share: float = 1.0
     is_quicker: bool = False
+
+    # Reading the name as a `Method` would import PyTorch or scikit-learn, which takes seconds.
+    @property
+    def is_network(self) -> bool:
+        return self.name.partition(":")[0] in NETWORKS
+
+    @property
+    def is_whole(self) -> bool:
+        return self.name.partition(":")[0] in WHOLES
 
 
 HALF = Rung("ridge:size=112", 0.27, is_quicker=True)
