@@ -46,7 +46,7 @@ def test_every_command_that_is_shown_is_understood():
         for line in re.findall(r"^tellapart (.*?)(?: > .*)?$", blocks, re.MULTILINE):
             name, *arguments = shlex.split(line, comments=True)
             given = commands[name].make_context(name, arguments).params
-            for method in given.get("method") or ():
+            for method in (name == "train" and given["method"]) or ():
                 Method.of(method)
             seen.add(name)
     assert {"train", "predict", "export"} <= seen

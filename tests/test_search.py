@@ -193,7 +193,7 @@ def test_what_does_not_fit_is_left_for_a_budget_that_is_named(climbing, cache_fo
     assert SMALLER in scored(model)
     assert model.summary_["search"]["untried"] == [COPIES]
     more = climbing(Rung(COPIES, 0, 5000), SMALLER, budget=model.summary_["search"]["budget"])
-    assert COPIES in more.summary_["search"]["tried"][1]
+    assert COPIES in more.summary_["search"]["tried"][-1]
     assert (more.summary_["search"]["untried"], more.summary_["search"]["budget"]) == ([], None)
 
 
@@ -204,6 +204,7 @@ def test_what_does_not_fit_is_left_for_a_budget_that_is_named(climbing, cache_fo
         (None, ["ridge:size=32"], False),
         ("ridge:size=40 & cnn:steps=9", ["ridge:size=40"], False),
         ("ridge:size=40 & cnn:steps=9", ["ridge:size=40", "cnn:steps=90"], True),
+        ("cnn:steps=9", ["ridge:size=224", "finetune:steps=90"], True),
         ("ridge:backbone=siglip", ["ridge:size=224", "ridge:backbone=convnext,size=224"], False),
     ],
 )

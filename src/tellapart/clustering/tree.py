@@ -85,9 +85,13 @@ class HierarchicalKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if len(members) < self.branching:
                 return [], 0
             own = rows[members]
-            generator = random if seed is None else np.random.RandomState(np.random.SFC64(seed))
-            some = spread_sample(own, _SEEDED_FROM * self.branching)
-            start = plus_plus(some, self.branching, generator)
+            if seed is None:  # The root is plain k-means.
+                start = plus_plus(own, self.branching, random)
+            else:
+                some = spread_sample(own, _SEEDED_FROM * self.branching)
+                start = plus_plus(
+                    some, self.branching, np.random.RandomState(np.random.SFC64(seed))
+                )
             found = lloyd(own, start, "l2", self.max_iter, self.tol)
             parts = [
                 (found.centres[c], members[found.labels == c]) for c in np.unique(found.labels)

@@ -14,6 +14,7 @@ from tellapart.data.supplies import Supply
 from tellapart.model.model import Model
 from tellapart.search.choosing import methods_of
 from tellapart.search.ledger import Ledger
+from tellapart.search.network_menu import NETWORKS
 from tellapart.search.normal import usual_rate
 from tellapart.search.options import Options
 from tellapart.search.state import State, asked_for
@@ -65,7 +66,8 @@ def has_met(old: Model, tried: Sequence[str]) -> bool:
     def kind(name: str) -> tuple[str, int]:
         if plain := re.fullmatch(r"ridge:size=(\d+)", name):
             return "default", int(plain[1])
-        return name if name.startswith("ridge") else re.split("[:+]", name)[0], 0
+        word = re.split("[:+]", name)[0]
+        return name if word == "ridge" else "network" if word in NETWORKS else word, 0
 
     met = list(map(kind, tried))
     parts = old.method or f"ridge:size={old.members[0].extractor.conversion.size}"
