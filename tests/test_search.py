@@ -64,7 +64,7 @@ def choose(signals, seconds, rng, count=600, exportable=None, partial=()):
     plan = FoldPlan.by_groups(truth, np.arange(count)).dealt(truth, 5, rng)
     labelled, entrants, contenders = Labelled([], list("abc"), truth, plan, Metric()), [], []
     for number, strength in enumerate(signals):
-        own = plan.first_part(truth) if number in partial else plan
+        own = plan.first_part() if number in partial else plan
         if isinstance(strength, float):
             strength = strength * np.eye(3)[truth] + rng.normal(0, 0.3, (count, 3))
         scores = strength[own.judged].astype(np.float32)
@@ -123,7 +123,7 @@ def test_the_first_part_is_whole_groups_of_one_fold(seed):
     groups = rng.integers(count := int(rng.choice([30, 9000])), size=3 * count)
     truth = groups % 4
     plan = FoldPlan.by_groups(truth, groups).dealt(truth, 2, rng)
-    part = plan.first_part(truth)
+    part = plan.first_part()
     assert 0 < part.judged.sum() < 2200
     assert len(set(plan.folds[part.judged])) == 1
     assert not set(groups[part.judged]) & set(groups[part.folds >= 0])

@@ -144,7 +144,7 @@ class FoldPlan:
         folds = (turns % count)[self.groups]
         return FoldPlan(self.groups, folds, _has_other_fold(truth, folds))
 
-    def first_part(self, truth: Ints) -> "FoldPlan":
+    def first_part(self) -> "FoldPlan":
         """Hold out only the first fold, or about 2,000 of its images, for a costly method."""
         if self.by_validation:
             return self

@@ -76,8 +76,7 @@ def each_of(methods: Sequence[Method], entrants: Entrants) -> Iterator[Entrant]:
     for method in (method for method in methods if method.is_whole):
         with _within_budget(method, entrants):
             entrant = entrants.frozen(_prepared(method, entrants))
-            is_plain = method.is_default and not method.settings
-            yield entrant._replace(name="ridge") if is_plain else entrant
+            yield entrant._replace(name="ridge") if _is_plain_ridge(method) else entrant
     for method, extractor in plans:
         with _unless_optional(method, entrants), _within_budget(method, entrants):
             bench.ledger.progress.note(f"Trying {method.name({})}.")
@@ -92,10 +91,14 @@ def each_of(methods: Sequence[Method], entrants: Entrants) -> Iterator[Entrant]:
             yield entrants.network(method, share=1 / sharers, reserve=reserve)
 
 
+def _is_plain_ridge(method: Method) -> bool:
+    return method.names("ridge") and not method.settings
+
+
 def _prepared(method: Method, entrants: Entrants) -> "Frozen | Tiles":
     """Prepare ridge heads or tiles that were asked for by name, if the budget allows them."""
     bench, entries = entrants.bench, entrants.training + entrants.testing
-    if method.is_default and not method.head.options:
+    if _is_plain_ridge(method):
         return Frozen.default(bench, bench.default_within(entries, entrants.cache))
     is_tiled = method.names("tiles")
     frozen = entrants.tiles(method) if is_tiled else Frozen.of(method, bench)

@@ -118,7 +118,7 @@ class Entrants:
 
         start, fit = time.perf_counter(), NetworkFit(self.bench, method)
         self._keep(fit.read(self.training))
-        labelled = self.labelled._replace(plan=self.labelled.plan.first_part(self.labelled.truth))
+        labelled = self.labelled._replace(plan=self.labelled.plan.first_part())
         deadline = time.perf_counter() + (self.bench.left() - reserve) * share
         name, judge = fit.train(labelled, deadline, len(self.testing)), Judge(labelled)
         scores, right = fit.held_out(lambda scores: judge(scores).right)

@@ -59,7 +59,7 @@ def recall(rung: str, entrants: Entrants) -> Entrant | None:
         name,
         Method.of(rung),
         seconds,
-        labelled.plan.first_part(labelled.truth),
+        labelled.plan.first_part(),
         scores,
         lambda: built,
         right,
